@@ -1,0 +1,3 @@
+from rocterm.cli.main import main
+
+main()

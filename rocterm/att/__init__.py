@@ -1,0 +1,1 @@
+"""Thread traces: capture, decoding and per-instruction analysis."""

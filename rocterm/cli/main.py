@@ -1,0 +1,60 @@
+"""Finds the command, and turns a refusal into one plain message."""
+
+import importlib
+import sys
+
+import click
+
+from rocterm import __version__
+from rocterm.model.errors import RoctermError
+from rocterm.model.text import printable
+
+# Listed here so that --help imports none of them.
+COMMANDS = {
+    "ps": "List this node's GPU processes.",
+    "attach": "Watch running processes, live.",
+    "run": "Launch a command, and watch it with every kernel timed.",
+    "env": "Print the variables that prepare a job for tracing.",
+    "record": "Record a command or a process to a file, with no screen.",
+    "dump": "Take one look at a process's queues.",
+    "att": "Capture an instruction trace of a kernel, with no screen.",
+    "open": "Show files on the screen.",
+    "report": "Summarise files as text or JSON.",
+    "export": "Convert a file for Perfetto, a spreadsheet or ATT tools.",
+    "diff": "Compare two recordings, kernel by kernel.",
+    "demo": "Try rocterm on a simulated GPU.",
+    "doctor": "Check this node, and say how to fix what is missing.",
+}
+
+
+class LazyGroup(click.Group):
+    """Imports a command's module, which names it `command`, only to run it."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"rocterm.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(
+    cls=LazyGroup, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(__version__, message="rocterm %(version)s")
+def rocterm() -> None:
+    """A live terminal profiler for AMD GPU jobs. With no command, pick among this node's GPU processes."""
+
+
+def main() -> None:
+    try:
+        rocterm(prog_name="rocterm")
+    except RoctermError as error:
+        click.echo("rocterm: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
+        sys.exit(1)

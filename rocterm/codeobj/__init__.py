@@ -1,0 +1,1 @@
+"""GPU code objects: ELF, bundles, metadata, demangling, occupancy and disassembly."""

@@ -1,0 +1,1 @@
+"""The virtual GPU, and a workload that runs on it."""

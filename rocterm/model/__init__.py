@@ -1,0 +1,1 @@
+"""Records, frames, aggregation and findings. Pure: no I/O, and no import of the other parts."""

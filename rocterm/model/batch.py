@@ -1,0 +1,45 @@
+"""What a source hands to the aggregate and the recorder."""
+
+from dataclasses import dataclass, field
+
+from rocterm.model.activity import Activity
+from rocterm.model.capture import Capture
+from rocterm.model.code import CodeObject, Kernel
+from rocterm.model.queues import Queue, QueueSample
+from rocterm.model.records import DISPATCH, SIGHTING, Records, no_records
+from rocterm.model.target import Status, Target
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A snapshot's figures. They cover its dispatches too, and replace what those would add up to."""
+
+    began: int
+    totals: Records  # CELL
+    recent: Records  # CELL
+    shapes: Records  # SHAPE
+    overview: Activity
+    latest: Activity
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What happened in one process since the batch before.
+
+    A dispatch comes exactly once: when it has ended, or is known to be untimed. Within a queue, later
+    batches hold later dispatches. A kernel or queue comes no later than the first record that names it.
+    """
+
+    time: int  # how far the source has looked
+    dispatches: Records = field(default_factory=lambda: no_records(DISPATCH))
+    sightings: Records = field(default_factory=lambda: no_records(SIGHTING))
+    kernels: tuple[Kernel, ...] = ()  # new ones, in the order of their keys
+    code_objects: tuple[CodeObject, ...] = ()  # new or changed
+    queues: tuple[Queue, ...] = ()  # new or changed
+    samples: tuple[QueueSample, ...] = ()
+    captures: tuple[Capture, ...] = ()
+    dropped: int = 0  # dispatches that a full ring had no room for
+    missed: int = 0  # packets that went by unseen: a queue lapped, or a path bypassed the hooks
+    target: Target | None = None  # in the first batch, and when it changes
+    status: Status | None = None  # likewise
+    summary: Summary | None = None

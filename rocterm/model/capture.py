@@ -1,0 +1,41 @@
+"""A thread trace as it came off the GPU, before decoding."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class CaptureRequest:
+    """What to trace. The last four options have rocprofv3's meanings."""
+
+    kernel: str  # a regular expression, searched for in mangled and demangled names
+    launches: tuple[tuple[int, int], ...] = ((1, 1),)  # inclusive ranges, counted from 1 once armed
+    consecutive: int = 1  # kernels to keep tracing for, the wanted one included
+    gpu: int | None = None  # None: wherever the kernel runs
+    timeout_seconds: float = 30
+    attempts: int = 5  # windows to try, if the kernel is missed
+    target_cu: int = 1
+    simd_mask: int = 0xF
+    shader_engine_mask: int = 0x1
+    buffer_bytes: int = 96 << 20
+
+
+@dataclass(frozen=True)
+class TracedCode:
+    id: int  # the number in the trace's markers and in rocprofv3's stats CSV
+    image: bytes
+    load_base: int | None = None
+    load_size: int | None = None
+
+
+@dataclass(frozen=True)
+class Capture:
+    dispatch: int
+    gfx_target: str | None
+    engines: tuple[tuple[int, bytes], ...]  # each shader engine's number and raw data
+    code: tuple[TracedCode, ...]
+    kernel: str | None = None  # mangled name of the kernel that was asked for
+    request: CaptureRequest | None = None
+    gpu: int | None = None
+    time: int | None = None
+    overflowed: bool = False
+    simulated: bool = False

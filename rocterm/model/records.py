@@ -1,0 +1,65 @@
+"""The NumPy records that carry dispatches. Times are nanoseconds on the system's CLOCK_BOOTTIME."""
+
+import enum
+
+import numpy as np
+import numpy.typing as npt
+
+Records = npt.NDArray[np.void]
+Ints = npt.NDArray[np.int64]
+Floats = npt.NDArray[np.float64]
+
+MAX_KERNELS = 1 << 24
+MAX_QUEUES = 1 << 16
+NOT_RECORDED = 0xFFFFFFFF  # in `lds` and `scratch`. An unknown grid, workgroup or thread is 0.
+
+
+class Timing(enum.IntEnum):
+    """Whether a dispatch has GPU times and, if not, why. Files store these numbers."""
+
+    TIMED = 0
+    WATCHED = 1  # counted from outside, at watch depth
+    OWN_SIGNAL = 2  # the program put its own completion signal on the packet
+    TOO_LATE = 3  # the GPU had already taken the packet
+    NO_SIGNAL = 4  # none of our signals could be used
+    UNFINISHED = 5  # still in flight when the target or the session ended
+    BAD_CLOCK = 6  # its times were missing or ran backwards
+    COUNTED = 7  # timing was off, or is not safe for this packet
+
+
+DISPATCH = np.dtype(
+    [
+        ("start", "<i8"),  # for an untimed dispatch, both are the time at which it was seen
+        ("end", "<i8"),
+        ("index", "<u8"),  # the packet's index in its queue, or a file's dispatch id
+        ("kernel", "<u4"),  # a Kernel.key
+        ("queue", "<u4"),  # a Queue.key
+        ("grid", "<u4", 3),  # in work-items
+        ("workgroup", "<u2", 3),
+        ("timing", "<u2"),
+        ("lds", "<u4"),
+        ("scratch", "<u4"),
+        ("thread", "<u4"),
+    ]
+)
+
+# At watch depth: a look at `end` found this kernel running, and stands for the time since the look before.
+SIGHTING = np.dtype([("start", "<i8"), ("end", "<i8"), ("kernel", "<u4"), ("queue", "<u4")])
+
+# Totals for one kernel on one queue in one duration bin. tally.py says what the bins mean.
+CELL = np.dtype([("kernel", "<u4"), ("queue", "<u4"), ("bin", "<u4"), ("calls", "<i8"), ("total_ns", "<i8")])
+
+SHAPE = np.dtype(
+    [
+        ("kernel", "<u4"),
+        ("grid", "<u4", 3),
+        ("workgroup", "<u2", 3),
+        ("lds", "<u4"),
+        ("scratch", "<u4"),
+        ("calls", "<i8"),
+    ]
+)
+
+
+def no_records(dtype: np.dtype[np.void]) -> Records:
+    return np.empty(0, dtype)

@@ -1,0 +1,60 @@
+"""The process being profiled, and how well we can see it."""
+
+import enum
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """One GPU. Whatever the driver or the file does not give is None."""
+
+    index: int
+    gfx_target: str | None = None
+    name: str | None = None
+    compute_units: int | None = None
+    load: float | None = None  # 0 to 1
+    vram_used: int | None = None
+    vram_total: int | None = None
+    power_watts: float | None = None
+    temperature_celsius: float | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    pid: int | None  # None where a file does not record it
+    command: str = ""
+    host: str | None = None
+    rank: int | None = None
+    gpus: tuple[Gpu, ...] = ()
+    runtime: str | None = None  # path and version of the GPU runtime in use
+    simulated: bool = False  # it runs on the virtual GPU
+    environment: tuple[tuple[str, str], ...] = ()  # allow-listed variables only
+
+
+class Depth(str, enum.Enum):
+    WATCH = "watch"
+    TRACE = "trace"
+    FILE = "file"
+
+
+class Feature(str, enum.Enum):
+    """What a source may be unable to offer."""
+
+    WATCH = "watch"
+    BACKLOG = "backlog"
+    TRACE = "trace"
+    ATT = "att"
+
+
+@dataclass(frozen=True)
+class Status:
+    depth: Depth
+    ended: bool = False  # no more batches will come
+    progress: float | None = None  # share of a file read so far
+    recorded_at: Depth | None = None  # for our own files, how they were measured
+    incomplete: bool = False  # a recording that was cut off
+    notes: tuple[str, ...] = ()  # whole sentences on what is not being seen, and why
+    unavailable: tuple[tuple[Feature, str], ...] = ()  # each with its reason
+
+    def why_not(self, feature: Feature) -> str | None:
+        return dict(self.unavailable).get(feature)

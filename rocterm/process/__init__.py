@@ -1,0 +1,1 @@
+"""Other processes: finding, reading, launching and loading into them."""

@@ -1,0 +1,1 @@
+"""The public Python API: sources, their threads and the recorder."""

@@ -1,0 +1,1 @@
+"""Where batches come from: the engine, a watched process, or a file."""

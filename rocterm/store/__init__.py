@@ -1,0 +1,1 @@
+"""Files: rocpd, other tools' traces, and exports."""

@@ -1,0 +1,1 @@
+"""The Textual screens. They see frames and send commands."""

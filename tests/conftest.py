@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of recordings from real GPUs."""
+    folder = os.environ.get("ROCTERM_TEST_DATA")
+    if not folder:
+        pytest.skip("ROCTERM_TEST_DATA does not name the folder of real GPU recordings")
+    return Path(folder)
