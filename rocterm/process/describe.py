@@ -1,0 +1,58 @@
+"""Builds the record that says which process is being profiled."""
+
+import contextlib
+import re
+import socket
+from pathlib import Path, PurePosixPath
+
+from rocterm.model.target import Gpu, Target
+from rocterm.model.text import printable
+from rocterm.process import gpus, job
+from rocterm.process.devices import Devices, Vendor, gpu_usage, open_devices
+from rocterm.process.handle import Mapping, Process
+
+RUNTIME = re.compile(r"(?P<path>/.*/lib(?P<name>hsa-runtime64|cuda)\b[^/]*?\.so[.\d]*)( \(deleted\))?")
+VIRTUAL_GPU = "/librocterm_vgpu.so"
+
+
+def _rocm_release(process: Process, library: str) -> str | None:
+    version_file = PurePosixPath(process.own_path(library)).parent.parent / ".info/version"
+    with contextlib.suppress(OSError), process.open_beneath_root(str(version_file)) as file:
+        return printable(file.read(64).strip())
+    return None
+
+
+def _runtime(process: Process, maps: list[Mapping]) -> str | None:
+    match = next(filter(None, (RUNTIME.fullmatch(m.path) for m in maps if m.path and not m.offset)), None)
+    if match is None:
+        return None
+    path = printable(match["path"])
+    if release := _rocm_release(process, match["path"]):
+        return f"{path} (ROCm {release})"
+    version = path.rpartition(".so")[2].lstrip(".")
+    product = "CUDA driver" if match["name"] == "cuda" else "ROCr"
+    return f"{path} ({product} {version})" if "." in version else path
+
+
+def _gpus(process: Process, devices: Devices, sysfs: Path) -> tuple[Gpu, ...]:
+    used = gpu_usage(process, devices, sysfs)
+    if devices.simulated:
+        return tuple(Gpu(index, name="virtual GPU") for index in used)
+    if devices.vendor is Vendor.NVIDIA:
+        return tuple(map(Gpu, used))
+    return tuple(gpus.read_gpu(node, sysfs) for node in gpus.read_nodes(sysfs) if node.index in used)
+
+
+def describe(process: Process, sysfs: Path = gpus.SYSFS) -> Target:
+    """Needs no ptrace permission. Call it again for fresh GPU figures, or once the GPU is initialised."""
+    maps, devices, variables = process.maps(), open_devices(process), job.environment(process)
+    return Target(
+        pid=process.pid,
+        command=job.command(process),
+        host=printable(socket.gethostname()),
+        rank=job.rank(variables),
+        gpus=_gpus(process, devices, sysfs),
+        runtime=_runtime(process, maps),
+        simulated=devices.simulated or any(VIRTUAL_GPU in mapping.path for mapping in maps),
+        environment=tuple(variables.items()),
+    )

@@ -1,0 +1,87 @@
+"""Which GPUs one process has open, and whether it is their user or only a fork of one."""
+
+import contextlib
+import enum
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from rocterm.model.errors import RoctermError
+from rocterm.process import gpus
+from rocterm.process.handle import Process
+from rocterm.process.procfs import in_host_pid_namespace, parse_fields, parse_stat
+
+# The virtual GPU's devices are memfds that bear the real ones' names.
+DEVICE = re.compile(r"(?P<virtual>/memfd:)?/dev/(?P<kind>kfd|dri/renderD|nvidia)(?P<number>\d*)\b.*")
+FIRST_RENDER_MINOR = 128
+FORKED_WITHOUT_EXEC = 0x40  # the kernel's PF_FORKNOEXEC
+STAT_FLAGS = 6
+FDINFO_UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20}
+
+
+class Vendor(str, enum.Enum):
+    AMD = "amd"
+    NVIDIA = "nvidia"
+
+
+@dataclass(frozen=True)
+class Devices:
+    vendor: Vendor | None
+    simulated: bool
+    numbers: dict[int, int]  # by descriptor: the render node's minor, or the N of /dev/nvidiaN
+
+
+def open_devices(process: Process) -> Devices:
+    links = {fd: match for fd, link in process.descriptors().items() if (match := DEVICE.fullmatch(link))}
+
+    def numbers(kind: str) -> dict[int, int]:
+        return {fd: int(m["number"]) for fd, m in links.items() if m["kind"] == kind and m["number"]}
+
+    if drivers := [match for match in links.values() if match["kind"] == "kfd"]:
+        return Devices(Vendor.AMD, any(match["virtual"] for match in drivers), numbers("dri/renderD"))
+    # Monitors such as nvidia-smi open the devices too, but do not load CUDA.
+    if numbers("nvidia") and b"/libcuda.so" in process.read_entry("maps"):
+        return Devices(Vendor.NVIDIA, False, numbers("nvidia"))
+    return Devices(None, False, {})
+
+
+def _has_cuda_thread(process: Process) -> bool:
+    for thread in process.list_entry("task"):
+        with contextlib.suppress(OSError):  # it ended since the listing
+            if thread != str(process.pid) and process.read_entry(f"task/{thread}/comm").startswith(b"cuda"):
+                return True
+    return False
+
+
+def owned_vendor(process: Process) -> Vendor | None:
+    """Whose GPU the process uses. A fork that only inherited the descriptors uses none."""
+    vendor = open_devices(process).vendor
+    if vendor is None or not int(parse_stat(process.read_entry("stat"))[STAT_FLAGS]) & FORKED_WITHOUT_EXEC:
+        return vendor
+    # A fork gets neither its parent's threads nor its GPU memory, which the runtime marks MADV_DONTFORK.
+    if vendor is Vendor.NVIDIA:
+        return vendor if _has_cuda_thread(process) else None
+    return vendor if b"/dev/dri/renderD" in process.read_entry("maps") else None
+
+
+def _fdinfo_vram(process: Process, descriptor: int) -> int | None:
+    with contextlib.suppress(OSError, RoctermError, KeyError, ValueError):
+        fields = parse_fields(process.read_entry(f"fdinfo/{descriptor}"))
+        amount, _, unit = fields["drm-memory-vram"].partition(" ")
+        return int(amount) * FDINFO_UNITS[unit]
+    return None
+
+
+def gpu_usage(process: Process, devices: Devices, sysfs: Path = gpus.SYSFS) -> dict[int, int | None]:
+    """The GPUs that a process uses, by index, each with its bytes of VRAM if the driver tells."""
+    if devices.vendor is Vendor.NVIDIA:
+        return dict.fromkeys(sorted(devices.numbers.values()))
+    if devices.simulated:
+        return dict.fromkeys(sorted(minor - FIRST_RENDER_MINOR for minor in devices.numbers.values()))
+    nodes = gpus.read_nodes(sysfs)
+    if in_host_pid_namespace():
+        return gpus.kfd_usage(process.pid, nodes, sysfs)
+    # KFD files processes under host PIDs, which a container cannot learn.
+    vram = {minor: _fdinfo_vram(process, fd) for fd, minor in devices.numbers.items()}
+    opened = {node.index: vram[node.render_minor] for node in nodes if node.render_minor in vram}
+    return {index: used for index, used in opened.items() if used != 0}

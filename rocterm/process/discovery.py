@@ -1,0 +1,116 @@
+"""Finds the processes that use a GPU."""
+
+import contextlib
+import pwd
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from rocterm.model.errors import RoctermError
+from rocterm.model.text import printable
+from rocterm.process import gpus, job
+from rocterm.process.devices import Devices, Vendor, gpu_usage, open_devices, owned_vendor
+from rocterm.process.handle import LIST_THEM, Process, ProcessGoneError
+from rocterm.process.permissions import AccessError
+from rocterm.process.procfs import in_host_pid_namespace
+
+
+@dataclass(frozen=True)
+class GpuProcess:
+    pid: int
+    user: str
+    command: str
+    vendor: Vendor
+    simulated: bool
+    gpus: tuple[int, ...]
+    vram: int | None
+    rank: int | None
+    container: str | None  # its short id, or "pid-ns" for a PID namespace that no runtime names
+    slurm_job: str | None
+    refusal: AccessError | None  # why we may not attach
+
+    @property
+    def attachable(self) -> bool:
+        return self.refusal is None
+
+
+def _driver_pids(sysfs: Path) -> set[int]:
+    return set(gpus.kfd_pids(sysfs)) if in_host_pid_namespace() else set()
+
+
+def _vendor(process: Process, driver_pids: set[int]) -> Vendor | None:
+    return Vendor.AMD if process.pid in driver_pids else owned_vendor(process)
+
+
+def _family(pid: int) -> list[int]:
+    try:
+        return [pid, *sorted(child.pid for child in psutil.Process(pid).children(recursive=True))]
+    except (psutil.Error, ValueError, OverflowError):
+        return []
+
+
+def gpu_owners(pid: int, sysfs: Path = gpus.SYSFS) -> list[int]:
+    """Those of a process and its descendants that use a GPU now. Empty once it has gone."""
+    owners, driver_pids = [], _driver_pids(sysfs)
+    for member in _family(pid):
+        with contextlib.suppress(RoctermError, OSError), Process(member) as process:
+            if _vendor(process, driver_pids):
+                owners.append(member)
+    return owners
+
+
+def require_gpu_owners(pid: int, sysfs: Path = gpus.SYSFS) -> list[int]:
+    """As `gpu_owners`, but finding none is an error that says why: gone, hidden from us, or no GPU."""
+    with Process(pid) as process:
+        if owners := gpu_owners(pid, sysfs):
+            return owners
+        command = job.command(process)
+    for member in _family(pid):
+        with contextlib.suppress(ProcessGoneError), Process(member) as process:
+            process.descriptors()
+    raise RoctermError(f"Process {pid} ({command[:80]}) uses no GPU, and nor do its children.", LIST_THEM)
+
+
+def _user(uid: int) -> str:
+    try:
+        return printable(pwd.getpwuid(uid).pw_name)
+    except KeyError:
+        return str(uid)
+
+
+def _inspect(process: Process, vendor: Vendor, sysfs: Path) -> GpuProcess:
+    devices, variables, refusal = Devices(vendor, False, {}), {}, None
+    try:
+        devices, variables = open_devices(process), job.environment(process)
+        process.require_memory()
+    except AccessError as error:
+        refusal = error
+    status, cgroups = process.status(), process.read_entry("cgroup")
+    usage = gpu_usage(process, devices, sysfs)
+    measured = [used for used in usage.values() if used is not None]
+    nested = len(status.get("NSpid", "").split()) > 1
+    return GpuProcess(
+        pid=process.pid,
+        user=_user(int(status["Uid"].split()[0])),
+        command=job.command(process),
+        vendor=vendor,
+        simulated=devices.simulated,
+        gpus=tuple(usage),
+        vram=sum(measured) if measured else None,
+        rank=job.rank(variables),
+        container=job.container_id(cgroups) or ("pid-ns" if nested else None),
+        slurm_job=job.slurm_job(cgroups, variables),
+        refusal=refusal,
+    )
+
+
+def gpu_processes(pids: Iterable[int] | None = None, sysfs: Path = gpus.SYSFS) -> list[GpuProcess]:
+    """The GPU processes among `pids`, or on the whole node, in order of PID."""
+    found, driver_pids = [], _driver_pids(sysfs)
+    for pid in sorted(psutil.pids() if pids is None else set(pids)):
+        with contextlib.suppress(RoctermError, OSError), Process(pid) as process:
+            if vendor := _vendor(process, driver_pids):
+                found.append(_inspect(process, vendor, sysfs))
+    return found

@@ -1,0 +1,93 @@
+"""The node's AMD GPUs, and each process's share of them, from the driver's files in sysfs."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from rocterm.model.target import Gpu
+from rocterm.model.text import printable
+
+SYSFS = Path("/sys")
+
+
+@dataclass(frozen=True)
+class Node:
+    """A GPU in KFD's topology, with the numbers that the driver's other files know it by."""
+
+    index: int
+    gpu_id: int | None
+    render_minor: int | None
+    properties: dict[str, int]
+
+
+def _text(path: Path) -> str:
+    """Empty where the driver has no answer: a file may be absent, or fail while its GPU sleeps."""
+    try:
+        return printable(path.read_bytes().strip().replace(b"\n", b" "))
+    except OSError:
+        return ""
+
+
+def _number(path: Path) -> int | None:
+    text = _text(path)
+    return int(text) if text.removeprefix("-").isdecimal() else None
+
+
+def _first_scaled(paths: Iterable[Path], divisor: int) -> float | None:
+    return next((value / divisor for value in map(_number, paths) if value is not None), None)
+
+
+def _numbered(folder: Path) -> list[Path]:
+    return sorted((path for path in folder.glob("*") if path.name.isdecimal()), key=lambda p: int(p.name))
+
+
+def read_nodes(sysfs: Path = SYSFS) -> list[Node]:
+    """In the runtime's order. A GPU that a cgroup denies us cannot be read, and it does not count."""
+    nodes: list[Node] = []
+    for folder in _numbered(sysfs / "class/kfd/kfd/topology/nodes"):
+        words = _text(folder / "properties").split()
+        properties = {k: int(v) for k, v in zip(words[::2], words[1::2], strict=False) if v.isdecimal()}
+        if properties.get("simd_count"):
+            gpu_id = _number(folder / "gpu_id")
+            nodes.append(Node(len(nodes), gpu_id, properties.get("drm_render_minor"), properties))
+    return nodes
+
+
+def _gfx_target(version: int | None) -> str | None:
+    """90010 is gfx90a: two decimal digits each for minor and stepping, which the name gives in hex."""
+    return f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}" if version else None
+
+
+def read_gpu(node: Node, sysfs: Path = SYSFS) -> Gpu:
+    device = sysfs / f"class/drm/renderD{node.render_minor}/device"
+    power = [*device.glob("hwmon/*/power1_average"), *device.glob("hwmon/*/power1_input")]
+    simds_per_cu = node.properties.get("simd_per_cu")
+    return Gpu(
+        index=node.index,
+        gfx_target=_gfx_target(node.properties.get("gfx_target_version")),
+        name=_text(device / "product_name") or None,
+        compute_units=node.properties["simd_count"] // simds_per_cu if simds_per_cu else None,
+        load=_first_scaled([device / "gpu_busy_percent"], 100),
+        vram_used=_number(device / "mem_info_vram_used"),
+        vram_total=_number(device / "mem_info_vram_total"),
+        # MI300 gives power1_input where older GPUs give power1_average, and has no edge sensor (temp1).
+        power_watts=_first_scaled(power, 1_000_000),
+        temperature_celsius=_first_scaled(sorted(device.glob("hwmon/*/temp[12]_input")), 1000),
+    )
+
+
+def read_gpus(sysfs: Path = SYSFS) -> list[Gpu]:
+    return [read_gpu(node, sysfs) for node in read_nodes(sysfs)]
+
+
+def kfd_pids(sysfs: Path = SYSFS) -> list[int]:
+    """Every process that has opened the driver, whoever owns it, by its PID on the host."""
+    return [int(folder.name) for folder in _numbered(sysfs / "class/kfd/kfd/proc")]
+
+
+def kfd_usage(pid: int, nodes: list[Node], sysfs: Path = SYSFS) -> dict[int, int | None]:
+    """VRAM bytes by GPU index, for the GPUs on which a process has memory or a queue."""
+    folder = sysfs / f"class/kfd/kfd/proc/{pid}"
+    with_queues = set(map(_number, folder.glob("queues/*/gpuid")))
+    vram = {node.index: _number(folder / f"vram_{node.gpu_id}") for node in nodes}
+    return {node.index: vram[node.index] for node in nodes if vram[node.index] or node.gpu_id in with_queues}
