@@ -1,0 +1,46 @@
+"""One-line widgets for the top and foot of a screen."""
+
+from collections.abc import Callable
+
+from rocterm.ui.runs import Line, Run, joined, spread, width_of
+from rocterm.ui.theme import Ink
+from rocterm.ui.widgets.lines import LineView
+
+_ALWAYS_SHOWN = ("question_mark", "q", "escape")
+
+
+class Bar(LineView):
+    """Shows what a function of its width returns."""
+
+    def __init__(self, content: Callable[[int], Line], *, id: str | None = None, classes: str = "") -> None:
+        super().__init__(id=id, classes=classes)
+        self._content = content
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        return [self._content(width)]
+
+
+def key_hint(key: str, meaning: str, action: str | None = None) -> Line:
+    return [Run(key, Ink.ACCENT, None, True, action), Run(f" {meaning}", Ink.MUTED, action=action)]
+
+
+class KeyBar(LineView):
+    """The screen's bindings that have `show`: as many as fit, in order, and always help, back and quit."""
+
+    def on_mount(self) -> None:
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.repaint())
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        hints: dict[str, Line] = {}
+        always = []
+        for key, (_, binding, enabled, _) in self.screen.active_bindings.items():
+            if binding.show and enabled and binding.action not in hints:
+                shown = binding.key_display or self.app.get_key_display(binding)
+                hint = key_hint(shown, binding.description, f"app.simulate_key({key!r})")
+                hints[binding.action] = [] if key in _ALWAYS_SHOWN else hint
+                always += [hint] * (key in _ALWAYS_SHOWN)
+        right = [Run("  "), *joined(always), Run(" ")]
+        fitting = list(hints.values())
+        while fitting and 1 + width_of(joined(fitting)) + width_of(right) > width:
+            fitting.pop()
+        return [spread([Run(" "), *joined(fitting)], right, width)]

@@ -1,0 +1,94 @@
+"""Boxes that open over a screen."""
+
+from collections.abc import Sequence
+from typing import ClassVar, TypeVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import ModalScreen
+from textual.widget import Widget
+from textual.widgets import Input
+
+from rocterm.ui.runs import Line, Run, fit, muted, wrap
+from rocterm.ui.theme import Ink
+from rocterm.ui.widgets.bars import KeyBar
+from rocterm.ui.widgets.document import Document, Layout
+from rocterm.ui.widgets.pane import Pane
+from rocterm.ui.widgets.prompt import text_field
+
+Result = TypeVar("Result")
+
+
+class Dialog(ModalScreen[Result | None]):
+    """A pane in the middle of the screen, as tall as its body. Escape closes it with None."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "close", "close"),
+        Binding("q", "close", show=False),
+    ]
+
+    def __init__(self, title: str, *body: Widget, classes: str | None = None) -> None:
+        super().__init__(classes=classes)
+        self.pane = Pane(title, *body)
+
+    def compose(self) -> ComposeResult:
+        yield self.pane
+        yield KeyBar()
+
+    def close(self, result: Result | None) -> None:
+        if self.is_active:  # a second key can arrive before the first has closed it
+            self.dismiss(result)
+
+    def action_close(self) -> None:
+        self.close(None)
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self:
+            self.close(None)
+
+
+class Reader(Dialog[None]):
+    """Text to read."""
+
+    def __init__(self, title: str, layout: Layout, *, classes: str = "wide") -> None:
+        self.document = Document(layout)
+        super().__init__(title, self.document, classes=classes)
+
+
+class Choice(Dialog[str]):
+    """A question, answered by one key. Enter is no answer, so a habit cannot give one."""
+
+    def __init__(self, title: str, question: str, options: Sequence[tuple[str, str, str]]) -> None:
+        """Each option is a key, what it does, and a remark."""
+        self._question, self._options = question, options
+        super().__init__(title, Document(self._text))
+
+    def _text(self, width: int) -> list[Line]:
+        lines: list[Line] = [[], *wrap(self._question, width), []] if self._question else [[]]
+        room = max(len(label) for _, label, _ in self._options) + 2
+        for key, label, remark in self._options:
+            runs = [Run(f" {key} ", Ink.ACCENT, Ink.PANEL, True), Run(" "), *fit(label, room), muted(remark)]
+            lines.append([run._replace(action=f"screen.answer({key!r})") for run in runs])
+        return [*lines, []]
+
+    def action_answer(self, key: str) -> None:
+        self.close(key)
+
+    def on_key(self, event: events.Key) -> None:
+        if any(event.key == key for key, _, _ in self._options):
+            event.stop()
+            self.close(event.key)
+
+
+class Question(Dialog[str]):
+    """A question, answered by a line of text."""
+
+    AUTO_FOCUS = "Input"
+
+    def __init__(self, title: str, question: str, answer: str = "") -> None:
+        super().__init__(title, Document(lambda width: [[], *wrap(question, width)]), text_field(answer))
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if event.value.strip():
+            self.close(event.value.strip())

@@ -1,0 +1,28 @@
+"""Reads a Textual app as its user does."""
+
+import asyncio
+import time
+
+
+def screen_text(app):
+    """What the top screen shows."""
+    return "\n".join(strip.text.rstrip() for strip in app.screen._compositor.render_strips())
+
+
+async def until(condition, what, timeout=30):
+    """Lets the app run until `condition` gives something true, and returns that."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what}"
+        await asyncio.sleep(0.01)
+    return result
+
+
+async def sees(app, *phrases, without=()):
+    """Waits until the screen shows all the phrases, and none of `without`. Returns its text."""
+
+    def showing():
+        text = screen_text(app)
+        return all(p in text for p in phrases) and not any(p in text for p in without) and text
+
+    return await until(showing, lambda: f"{phrases} without {without} in\n{screen_text(app)}")
