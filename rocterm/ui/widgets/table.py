@@ -131,8 +131,8 @@ class Table(ScrollingView):
             rising = column.left != self.reversed
             self.order = self._rows[np.argsort(values if rising else -values, kind="stable")]
         self.row_count = len(self.order)
-        found = np.flatnonzero(self._keys[self.order] == self._held) if self.holding else ()
-        self.cursor = int(found[0]) if len(found) else clamp(self.cursor, 0, max(self.row_count - 1, 0))
+        found = np.flatnonzero(self._keys[self.order] == self._held).tolist() if self.holding else []
+        self.cursor = found[0] if found else clamp(self.cursor, 0, max(self.row_count - 1, 0))
         self.repaint()
 
     def _place(self, position: int, hold: bool = True) -> None:
