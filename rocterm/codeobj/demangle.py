@@ -1,0 +1,154 @@
+"""C++ names as people read them: in full, and folded to fit a column."""
+
+import atexit
+import functools
+import re
+import signal
+from collections.abc import Iterable
+
+from rocterm.codeobj.isolated import IsolationError, Worker
+from rocterm.model.text import printable
+
+MAX_SYMBOL = 1 << 17
+MAX_EXPANSION = 100  # real names grow up to about 20 times
+CPU_SECONDS_A_NAME = 0.1
+MAX_FAILURES = 8
+NAMES_A_CALL = 500
+ELLIPSIS = "…"
+
+
+def _expand(symbols: list[str]) -> list[str]:
+    import pydemumble
+
+    names = []
+    for symbol in symbols:
+        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS_A_NAME)  # it kills this process
+        name = pydemumble.demangle(symbol)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        if len(name) > MAX_EXPANSION * len(symbol):
+            raise OverflowError
+        names.append(name or symbol)
+    return names
+
+
+class Demangler:
+    """LLVM's demangler, in a child: a crafted name can overflow its stack, or grow exponentially.
+
+    Such a name stays mangled. After a few of them all names do, so that thousands cannot stall us.
+    """
+
+    def __init__(self) -> None:
+        self._worker = Worker()
+        self._failures = 0
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def demangle_all(self, symbols: Iterable[str]) -> list[str]:
+        bare = [printable(symbol).removesuffix(".kd") for symbol in symbols]
+        mangled = list(dict.fromkeys(s for s in bare if s.startswith("_Z") and len(s) <= MAX_SYMBOL))
+        names: dict[str, str] = {}
+        for first in range(0, len(mangled), NAMES_A_CALL):
+            some = mangled[first : first + NAMES_A_CALL]
+            names.update(zip(some, self._expand(some), strict=True))
+        return [printable(names.get(symbol, symbol)) for symbol in bare]
+
+    def _expand(self, symbols: list[str]) -> list[str]:
+        if self._failures >= MAX_FAILURES:
+            return symbols
+        try:
+            return self._worker.call(_expand, symbols, what="The demangler")
+        except IsolationError:
+            if len(symbols) > 1:
+                return [name for symbol in symbols for name in self._expand([symbol])]
+            self._failures += 1
+            return symbols
+
+
+_shared = Demangler()
+atexit.register(_shared.close)
+
+
+def demangle_all(symbols: Iterable[str]) -> list[str]:
+    """As `demangle`, and much quicker for many names."""
+    return _shared.demangle_all(symbols)
+
+
+@functools.lru_cache(maxsize=1024)
+def demangle(symbol: str) -> str:
+    """The printable name of a symbol, without `.kd`. One that is not mangled C++ keeps its spelling."""
+    return demangle_all([symbol])[0]
+
+
+# A name as a tree: text, and bracketed lists of the form [opener, ..., closer].
+_Tree = list["str | _Tree"]
+_TOKEN = re.compile(r"(\(anonymous namespace\)|operator ?(?:\(\)|<=>|<<|>>|->|[<>])|->|[<>(){}])")
+_CLOSER = {"<": ">", "(": ")", "{": "}"}
+_SCOPE = re.compile(r"(?:\b[A-Za-z_]\w{0,80}|\(anonymous namespace\))::")
+_LAMBDA = re.compile(r"::(?:'lambda\d*'\(…?\)|\{…\}|operator\(\)\(…?\)(?: const)?)")
+_MAX_DEPTH = 40
+_MAX_FOLDED = 8192
+
+
+def _parse(name: str) -> _Tree | None:
+    """None if the brackets do not pair up."""
+    stack: list[_Tree] = [[]]
+    for token in filter(None, _TOKEN.split(name)):
+        if token in _CLOSER:
+            group: _Tree = [token]
+            stack[-1].append(group)
+            stack.append(group)
+            if len(stack) > _MAX_DEPTH:
+                return None
+        else:
+            stack[-1].append(token)
+            if len(stack) > 1 and token == _CLOSER[str(stack[-1][0])]:
+                stack.pop()
+    return stack[0] if len(stack) == 1 else None
+
+
+def _spell(tree: _Tree, depth: int) -> str:
+    """Folds every argument list, and the template lists that lie more than `depth` deep."""
+    parts = []
+    for node in tree:
+        if isinstance(node, str):
+            parts.append(node)
+        elif len(node) == 2 or (depth > 0 and node[0] == "<"):
+            parts.append(_spell(node, depth - 1))
+        else:
+            parts.append(f"{node[0]}{ELLIPSIS}{node[-1]}")
+    return "".join(parts)
+
+
+def _cut_middle(text: str, width: int) -> str:
+    """Keeps the end too, which is where generated names differ."""
+    tail = (width - 1) // 4
+    return text[: width - 1 - tail] + ELLIPSIS + text[len(text) - tail :]
+
+
+@functools.lru_cache(maxsize=4096)
+def shorten(name: str, width: int) -> str:
+    """Fits a demangled name into `width` characters, giving up the least telling parts first.
+
+    They go in this order: the arguments, the namespaces, inner template lists, and the outer list's middle.
+    """
+    if len(name) <= width or width <= 0:
+        return name[: max(width, 0)]
+    tree = _parse(name.removeprefix("void ")) if len(name) <= _MAX_FOLDED else None
+    if tree is None:
+        return _cut_middle(name, width)
+    if len(tree) > 1 and isinstance(tree[-1], list) and tree[-1][0] == "(":
+        tree = tree[:-1]
+    text = _spell(tree, _MAX_DEPTH)
+    for depth in (_MAX_DEPTH, 4, 3, 2):
+        if len(text) <= width:
+            return text
+        text = _SCOPE.sub("", _LAMBDA.sub("", _spell(tree, depth)))
+        text = text.replace("void ", "").replace(f"({ELLIPSIS})", "")
+    if len(text) <= width:
+        return text
+    function, bracket, _ = text.partition("<")
+    if bracket and len(function) < width - 2:
+        return text[: width - 2] + ELLIPSIS + ">"
+    text = function or text
+    return text if len(text) <= width else _cut_middle(text, width)
