@@ -28,5 +28,8 @@ test: lint
 demo: build
 	$(BIN)/rocterm demo
 
+bench: build
+	$(BIN)/python -m tests.bench
+
 clean:
 	rm -rf .venv build dist rocterm/lib rocterm/styles

@@ -10,7 +10,7 @@ Ints = npt.NDArray[np.int64]
 Floats = npt.NDArray[np.float64]
 
 MAX_KERNELS = 1 << 24
-MAX_QUEUES = 1 << 16
+MAX_QUEUES = 1 << 12
 NOT_RECORDED = 0xFFFFFFFF  # in `lds` and `scratch`. An unknown grid, workgroup or thread is 0.
 
 

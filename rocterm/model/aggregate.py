@@ -1,0 +1,213 @@
+"""Batches in, frozen frames out, for one process. Pure, and for one thread at a time."""
+
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from rocterm.model import history
+from rocterm.model.batch import Batch, Summary
+from rocterm.model.capture import Capture
+from rocterm.model.code import CodeObject, Kernel
+from rocterm.model.frames import Frame
+from rocterm.model.queue_views import Period, queue_views
+from rocterm.model.queues import Queue, QueueSample
+from rocterm.model.records import DISPATCH, Ints, Records, Timing, no_records
+from rocterm.model.shapes import Shapes
+from rocterm.model.tally import CHUNK, SAMPLED, UNTIMED, Tally, cell_keys, duration_bins
+from rocterm.model.target import Depth, Status, Target
+from rocterm.model.units import SECOND
+
+TAIL = 50_000
+MAX_TIME = 1 << 62
+CLOCK_SLACK = 2 * SECOND  # how far a live dispatch's times may lie outside those of the looks
+_ROW = np.dtype((np.void, DISPATCH.itemsize))  # NumPy copies a plain row much faster than a record
+
+
+class _KernelIndex:
+    def __init__(self) -> None:
+        self.kernels: tuple[Kernel, ...] = ()
+        self.identities: Ints = np.empty(0, np.int64)
+        self.owners: Ints = np.empty(0, np.int64)
+        self.new: list[Kernel] = []
+        self._first_keys: dict[str, int] = {}
+
+    def catch_up(self) -> None:
+        if new := self.new:
+            first_keys = [self._first_keys.setdefault(kernel.name, kernel.key) for kernel in new]
+            owners = [-1 if kernel.code_object is None else kernel.code_object for kernel in new]
+            self.identities = np.append(self.identities, first_keys)
+            self.owners = np.append(self.owners, owners)
+            self.kernels += tuple(new)
+            self.new = []
+
+
+class _Tail:
+    def __init__(self) -> None:
+        self._parts: deque[Records] = deque([no_records(_ROW)])
+        self._length = 0
+
+    def add(self, dispatches: Records) -> None:
+        self._parts.append(dispatches[-TAIL:].view(_ROW).copy())
+        self._length += len(self._parts[-1])
+        while self._length - len(self._parts[0]) >= TAIL:
+            self._length -= len(self._parts.popleft())
+
+    def records(self) -> Records:
+        if len(self._parts) > 1:
+            self._parts = deque([np.concatenate(self._parts)[-TAIL:]])
+            self._length = len(self._parts[0])
+        return self._parts[0].view(DISPATCH)
+
+
+class Aggregate:
+    def __init__(self, process: int = 0) -> None:
+        self._process = process
+        self._target = Target(pid=None)
+        self._status = Status(Depth.WATCH)
+        self._began: int | None = None
+        self._time = self._dropped = self._missed = 0
+        self._index = _KernelIndex()
+        self._code_objects: dict[int, CodeObject] = {}
+        self._queues: dict[int, Queue] = {}
+        self._samples: dict[int, QueueSample] = {}
+        self._captures: tuple[Capture, ...] = ()
+        self._tally = Tally()
+        self._shapes = Shapes()
+        self._history = history.History()
+        self._tail = _Tail()
+        self._summary: Summary | None = None
+        self._listed = 0
+
+    def add(self, batch: Batch) -> None:
+        self._target = batch.target or self._target
+        self._status = batch.status or self._status
+        self._dropped += batch.dropped
+        self._missed += batch.missed
+        self._index.new += batch.kernels
+        self._code_objects.update((code.id, code) for code in batch.code_objects)
+        self._queues.update((queue.key, queue) for queue in batch.queues)
+        self._captures += batch.captures
+        if batch.time > 0:
+            self._advance(batch.time, min(batch.time, MAX_TIME))
+        for sample in batch.samples:
+            self._add_sample(sample)
+        self._summary = batch.summary or self._summary
+        for first in range(0, len(batch.dispatches), CHUNK):
+            self._add_dispatches(batch.dispatches[first : first + CHUNK])
+        for first in range(0, len(batch.sightings) if self._summary is None else 0, CHUNK):
+            self._add_sightings(batch.sightings[first : first + CHUNK])
+
+    def _advance(self, earliest: int, latest: int) -> None:
+        self._time = max(self._time, latest)
+        self._began = min(earliest, self._time if self._began is None else self._began)
+        self._tally.advance(self._time)
+        self._history.make_room(len(self._queues))
+        self._history.cover(self._began, self._time)
+
+    def _add_sample(self, sample: QueueSample) -> None:
+        if sample.still_since is None:
+            before = self._samples.get(sample.queue)
+            still = before is not None and before.backlog > 0 and before.read_index == sample.read_index
+            sample = replace(sample, still_since=before.still_since if before and still else self._time)
+        self._samples[sample.queue] = sample
+
+    def _with_sound_times(self, dispatches: Records) -> tuple[Records, Ints, Ints]:
+        """Takes the times away from any dispatch whose times cannot be true."""
+        starts, ends = dispatches["start"].copy(), dispatches["end"].copy()
+        latest = MAX_TIME if self._status.depth is Depth.FILE else self._time + CLOCK_SLACK
+        unsound = (starts < 0) | (ends < starts) | (ends > latest) | (ends - starts > history.MAX_SPAN)
+        # A file's clock may start at 0. Any other 0 is a stamp that was never written.
+        unsound |= (starts == 0) & ((ends == 0) | (ends > 60 * SECOND))
+        if unsound.any():
+            dispatches = dispatches.copy()
+            dispatches["timing"][unsound & (dispatches["timing"] == Timing.TIMED)] = Timing.BAD_CLOCK
+            starts[unsound] = ends[unsound] = ends.max(where=~unsound, initial=self._time)
+            dispatches["start"], dispatches["end"] = starts, ends
+        return dispatches, starts, ends
+
+    def _add_dispatches(self, dispatches: Records) -> None:
+        dispatches, starts, ends = self._with_sound_times(dispatches)
+        self._tail.add(dispatches)
+        self._listed += len(dispatches)
+        if self._summary:
+            return
+        self._advance(int(starts.min()), int(ends.max()))
+        queues, timing, ns = dispatches["queue"].astype(np.int64), dispatches["timing"], ends - starts
+        bins = duration_bins(ns)
+        untimed = np.flatnonzero(timing)
+        bins[untimed], ns[untimed] = UNTIMED + timing[untimed], 0
+        self._tally.add(cell_keys(dispatches, bins), ns, ends)
+        self._shapes.add(dispatches)
+        self._history.add_calls(queues, ends)
+        timed = timing == Timing.TIMED if len(untimed) else slice(None)
+        self._history.add_intervals(history.BUSY, queues[timed], starts[timed], ends[timed])
+
+    def _add_sightings(self, sightings: Records) -> None:
+        starts, ends = sightings["start"], sightings["end"]
+        if not len(sightings := sightings[(starts > 0) & (starts <= ends) & (ends < MAX_TIME)]):
+            return
+        starts, ends = sightings["start"], sightings["end"]
+        self._advance(int(starts.min()), int(ends.max()))
+        self._tally.add(cell_keys(sightings, SAMPLED), ends - starts, ends)
+        self._history.add_intervals(history.SAMPLED, sightings["queue"].astype(np.int64), starts, ends)
+
+    def _figures(self) -> Summary:
+        self._history.make_room(len(self._queues))
+        return Summary(
+            self._time if self._began is None else self._began,
+            self._tally.totals(),
+            self._tally.recent(),
+            self._shapes.records(),
+            self._history.overview.activity(),
+            self._history.latest.activity(),
+        )
+
+    def frame(self) -> Frame:
+        self._index.catch_up()
+        figures, status = self._summary or self._figures(), self._status
+        whole = status.depth is Depth.FILE and self._summary is None
+        activity, cells = (figures.overview, figures.totals) if whole else (figures.latest, figures.recent)
+        watched = (status.recorded_at or status.depth) is Depth.WATCH
+        period = Period(activity, cells, figures.began, self._time, whole, watched)
+        queues = [self._queues[key] for key in range(len(self._queues))]
+        return Frame(
+            process=self._process,
+            target=self._target,
+            status=status,
+            began=figures.began,
+            time=self._time,
+            dropped=self._dropped,
+            missed=self._missed,
+            queues=tuple(queue_views(queues, self._samples, self._index.kernels, figures.totals, period)),
+            code_objects=tuple(self._code_objects.values()),
+            kernels=self._index.kernels,
+            identities=self._index.identities,
+            owners=self._index.owners,
+            totals=figures.totals,
+            recent=figures.recent,
+            shapes=figures.shapes,
+            tail=self._tail.records(),
+            latest=figures.latest,
+            overview=figures.overview,
+            captures=self._captures,
+            totals_only=max(int(figures.totals["calls"].sum()) - self._listed, 0),
+        )
+
+
+def snapshot_batch(frame: Frame) -> Batch:
+    """The one batch from which a new aggregate gives this frame's figures."""
+    return Batch(
+        frame.time,
+        dispatches=frame.tail,
+        kernels=frame.kernels,
+        code_objects=frame.code_objects,
+        queues=tuple(view.queue for view in frame.queues),
+        samples=tuple(view.sample for view in frame.queues if view.sample),
+        captures=frame.captures,
+        dropped=frame.dropped,
+        missed=frame.missed,
+        target=frame.target,
+        status=frame.status,
+        summary=Summary(frame.began, frame.totals, frame.recent, frame.shapes, frame.overview, frame.latest),
+    )

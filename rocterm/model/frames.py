@@ -1,0 +1,140 @@
+"""One process at one moment, frozen: all that the screen, a report or a script can know of it."""
+
+import enum
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from rocterm.model.activity import Activity
+from rocterm.model.capture import Capture
+from rocterm.model.code import CodeObject, Kernel
+from rocterm.model.kernel_table import KernelTable, tabulate
+from rocterm.model.queues import Packet, Queue, QueueSample
+from rocterm.model.records import Ints, Records, Timing
+from rocterm.model.tally import SAMPLED, UNTIMED, bin_floor
+from rocterm.model.target import Status, Target
+
+
+class Window(str, enum.Enum):
+    RECENT = "recent"  # the last ten seconds
+    ALL = "all"
+
+
+@dataclass(frozen=True)
+class QueueView:
+    """Rate and busy share are over the last two seconds or, for a recording, all of it."""
+
+    queue: Queue
+    sample: QueueSample | None  # the latest look, if the source can look
+    calls: int
+    rate: float | None  # dispatches a second
+    busy: float | None  # 0 to 1
+    estimated: bool  # `busy` is sampled, or leaves out untimed dispatches
+    head: Kernel | None  # if the head packet is a kernel
+    previous: Kernel | None  # if the packet before it is one; it may be the one still running
+    still_ns: int | None  # how long packets have waited without the head moving
+
+    @property
+    def backlog(self) -> int | None:
+        return self.sample.backlog if self.sample else None
+
+    @property
+    def head_packet(self) -> Packet | None:
+        return self.sample.pending[0] if self.sample and self.sample.pending else None
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Timed calls by duration. Empty bins between the shortest and the longest are included."""
+
+    edges_ns: Ints  # one more than `calls`
+    calls: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    process: int  # its number in the session, from 0
+    target: Target
+    status: Status
+    began: int
+    time: int
+    dropped: int
+    missed: int
+    queues: tuple[QueueView, ...]  # by key
+    code_objects: tuple[CodeObject, ...]
+    kernels: tuple[Kernel, ...]  # by key: those that a dispatch or a packet has named
+    identities: Ints  # by kernel key: the first key that bore the same name
+    owners: Ints  # by kernel key: its code object's id, or -1
+    totals: Records  # CELL
+    recent: Records  # CELL
+    shapes: Records  # SHAPE; a kernel's first 32 only
+    tail: Records  # DISPATCH: the latest, oldest first
+    latest: Activity  # the last minute
+    overview: Activity  # from `began` to `time`
+    captures: tuple[Capture, ...]
+    totals_only: int  # in a snapshot: how many dispatches are in the totals, and not there one by one
+    _tables: dict[object, KernelTable] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def dispatches(self) -> int:
+        return int(self.totals["calls"].sum())
+
+    @cached_property
+    def untimed(self) -> dict[Timing, int]:
+        """How many dispatches have no time, by reason."""
+        cells = self.totals[(self.totals["bin"] > UNTIMED) & (self.totals["bin"] < SAMPLED)]
+        counts = {reason: int(cells["calls"][cells["bin"] == UNTIMED + reason].sum()) for reason in Timing}
+        return {reason: count for reason, count in counts.items() if count}
+
+    @property
+    def timed(self) -> int:
+        return self.dispatches - sum(self.untimed.values())
+
+    @property
+    def rate(self) -> float | None:
+        rates = [view.rate for view in self.queues if view.rate is not None]
+        return sum(rates) if rates else None
+
+    @property
+    def backlog(self) -> int | None:
+        backlogs = [view.backlog for view in self.queues if view.backlog is not None]
+        return sum(backlogs) if backlogs else None
+
+    def narrow(
+        self,
+        records: Records,
+        queue: int | None = None,
+        code_object: int | None = None,
+        kernel: int | None = None,
+    ) -> Records:
+        """Those cells, dispatches or shapes on a queue key, from a code object id, or of a kernel's name."""
+        if queue is not None:
+            records = records[records["queue"] == queue]
+        if code_object is not None:
+            records = records[self.owners[records["kernel"]] == code_object]
+        if kernel is not None:
+            records = records[self.identities[records["kernel"]] == self.identities[kernel]]
+        return records
+
+    def cells(self, window: Window) -> Records:
+        return self.recent if window == Window.RECENT else self.totals
+
+    def kernel_table(
+        self, window: Window = Window.ALL, queue: int | None = None, code_object: int | None = None
+    ) -> KernelTable:
+        choice = window, queue, code_object
+        if choice not in self._tables:
+            cells = self.narrow(self.cells(window), queue, code_object)
+            self._tables[choice] = tabulate(cells, self.kernels, self.identities)
+        return self._tables[choice]
+
+    def histogram(
+        self, kernel: int, window: Window = Window.ALL, queue: int | None = None
+    ) -> Histogram | None:
+        cells = self.narrow(self.cells(window), queue, kernel=kernel)
+        if not len(cells := cells[cells["bin"] < UNTIMED]):
+            return None
+        first = int(cells["bin"].min())
+        calls = np.bincount(cells["bin"] - first, cells["calls"]).astype(np.int64)
+        return Histogram(bin_floor(np.arange(first, first + len(calls) + 1)), calls)

@@ -1,0 +1,135 @@
+"""Adds dispatches up into each queue's activity over time. Busy time is a union, so it never passes 100%."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rocterm.model.activity import Activity
+from rocterm.model.records import MAX_QUEUES, Ints
+from rocterm.model.units import SECOND
+
+LATEST_WIDTH = SECOND // 10
+BUCKETS = 600
+CALLS, BUSY, SAMPLED = range(3)
+# A time and its queue pack into one sortable number, which leaves the time 13 days.
+SPAN_BITS = 50
+MAX_SPAN = (1 << SPAN_BITS) - 1
+
+
+@dataclass(frozen=True)
+class _Curve:
+    """A running total over packed queue and time: of events at `starts`, or of time in disjoint intervals."""
+
+    first: int
+    last: int
+    queues: Ints
+    starts: Ints
+    lengths: Ints | None = None
+
+    def between(self, edges: Ints) -> Ints:
+        """A row for each queue, and a column for each pair of neighbouring edges."""
+        points = (self.queues << SPAN_BITS)[:, None] + np.clip(edges - self.first, 0, MAX_SPAN)
+        passed: Ints = np.searchsorted(self.starts, points)
+        if self.lengths is None:
+            return np.diff(passed)
+        latest = np.maximum(passed - 1, 0)
+        unfinished = np.clip(self.starts[latest] + self.lengths[latest] - points, 0, self.lengths[latest])
+        running: Ints = np.cumsum(self.lengths)[latest] - unfinished
+        return np.diff(running)
+
+
+def _packed(queues: Ints, times: Ints, first: int) -> Ints:
+    return np.sort((queues << SPAN_BITS) + np.minimum(times - first, MAX_SPAN - 1))
+
+
+class _Strip:
+    """BUCKETS columns. To take in a new time, it drops its oldest columns or doubles their width."""
+
+    def __init__(self, width: int, *, forgets: bool) -> None:
+        self._width, self._forgets = width, forgets
+        self._first = self._last = 0  # bucket numbers: a time divided by the width
+        self._started = False
+        self._layers = np.zeros((3, 0, BUCKETS), np.int64)
+
+    def make_room(self, queues: int) -> None:
+        if (more := queues - self._layers.shape[1]) > 0:
+            self._layers = np.pad(self._layers, ((0, 0), (0, more), (0, 0)))
+
+    def cover(self, earliest: int, latest: int) -> None:
+        if not self._started:
+            self._first, self._last, self._started = earliest // self._width, earliest // self._width, True
+        while True:
+            first = min(self._first, earliest // self._width)
+            last = max(self._last, latest // self._width)
+            if self._forgets or last - first < BUCKETS:
+                break
+            self._double()
+        self._shift(max(first, last - BUCKETS + 1) - self._first)
+        self._last = last
+
+    def _shift(self, columns: int) -> None:
+        self._first += columns
+        if columns > 0:
+            self._layers[..., :-columns] = self._layers[..., columns:]
+            self._layers[..., -columns:] = 0
+        elif columns < 0:
+            self._layers[..., -columns:] = self._layers[..., :columns]
+            self._layers[..., :-columns] = 0
+
+    def _double(self) -> None:
+        odd = self._first % 2
+        padded = np.pad(self._layers, ((0, 0), (0, 0), (odd, BUCKETS - odd)))
+        self._layers = padded[..., ::2] + padded[..., 1::2]
+        self._first, self._last, self._width = self._first // 2, self._last // 2, self._width * 2
+
+    def add(self, layer: int, curve: _Curve) -> None:
+        self.cover(curve.first, curve.last)
+        first, last = max(curve.first // self._width, self._first), curve.last // self._width
+        if first <= last:
+            edges = np.arange(first, last + 2) * self._width
+            columns = slice(first - self._first, last + 1 - self._first)
+            self._layers[layer, curve.queues, columns] += curve.between(edges)
+
+    def activity(self) -> Activity:
+        layers = self._layers[..., : self._last - self._first + 1].copy()
+        return Activity(self._first * self._width, self._width, *layers)
+
+
+class History:
+    """`latest` is the last minute in tenths of a second, and `overview` is all of time."""
+
+    def __init__(self) -> None:
+        self.latest = _Strip(LATEST_WIDTH, forgets=True)
+        self.overview = _Strip(16, forgets=False)
+        self._covered = np.zeros((3, MAX_QUEUES), np.int64)  # by layer and queue: where the union ends
+
+    def make_room(self, queues: int) -> None:
+        self.latest.make_room(queues)
+        self.overview.make_room(queues)
+
+    def cover(self, began: int, now: int) -> None:
+        self.latest.cover(began, now)
+        self.overview.cover(began, now)
+
+    def add_calls(self, queues: Ints, times: Ints) -> None:
+        first = int(times.min())
+        present = np.flatnonzero(np.bincount(queues))
+        self._add(CALLS, _Curve(first, int(times.max()), present, _packed(queues, times, first)))
+
+    def add_intervals(self, layer: int, queues: Ints, starts: Ints, ends: Ints) -> None:
+        if not len(queues):
+            return
+        covered = self._covered[layer][queues]
+        starts, ends = np.maximum(starts, covered), np.maximum(ends, covered)
+        first, last = int(starts.min()), int(ends.max())
+        # Starts and ends may be sorted apart: any pairing of them has the same union.
+        starts, ends = _packed(queues, starts, first), _packed(queues, ends, first)
+        np.maximum(starts[1:], ends[:-1], out=starts[1:])
+        counts = np.bincount(queues)
+        present = np.flatnonzero(counts)
+        self._covered[layer, present] = (ends[np.cumsum(counts)[present] - 1] & MAX_SPAN) + first
+        self._add(layer, _Curve(first, last, present, starts, ends - starts))
+
+    def _add(self, layer: int, curve: _Curve) -> None:
+        self.latest.add(layer, curve)
+        self.overview.add(layer, curve)

@@ -1,0 +1,138 @@
+"""All the processes of a job at one moment, and the rank that differs from the rest."""
+
+import statistics
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from rocterm.model import units
+from rocterm.model.findings import PATIENCE_NS, Finding, FindingKind, find, is_collective, stalled_queues
+from rocterm.model.frames import Frame, QueueView, Window
+from rocterm.model.target import Depth
+
+STRAGGLER_SHARE = 0.2  # of GPU time: how much longer the others must spend in collectives
+MAX_RANKED_KERNELS = 1000  # the rest of a table holds too little time to matter
+
+
+@dataclass(frozen=True)
+class Rank:
+    """One row of the overview. Rate and backlog are the frame's."""
+
+    frame: Frame
+    busy: float | None  # of its busiest queue
+    collectives: float | None  # share of its GPU time
+    estimated: bool  # both shares rest on sampling
+    queue: QueueView | None  # the one to show the head of: stalled, or else with the longest backlog
+    stalled: bool
+
+    @property
+    def label(self) -> str:
+        target = self.frame.target
+        if target.rank is not None:
+            return f"rank {target.rank}"
+        return f"process {self.frame.process if target.pid is None else target.pid}"
+
+    @property
+    def waits_in_collective(self) -> bool:
+        view = self.queue
+        return (
+            self.stalled and view is not None and (is_collective(view.head) or is_collective(view.previous))
+        )
+
+
+def _rank(frame: Frame, patience_ns: int) -> Rank:
+    table = frame.kernel_table(Window.ALL if frame.status.depth is Depth.FILE else Window.RECENT)
+    time = table.total_ns + table.sampled_ns
+    keys = table.key[:MAX_RANKED_KERNELS].tolist()
+    collective = sum(int(time[row]) for row, key in enumerate(keys) if is_collective(frame.kernels[key]))
+    measured = [view for view in frame.queues if view.busy is not None]
+    busiest = max(measured, key=lambda view: view.busy or 0, default=None)
+    stalled = stalled_queues(frame, patience_ns)
+    stalled.sort(key=lambda view: not (is_collective(view.head) or is_collective(view.previous)))
+    fullest = max(frame.queues, key=lambda view: view.backlog or 0, default=None)
+    return Rank(
+        frame,
+        busy=busiest.busy if busiest else None,
+        collectives=collective / int(time.sum()) if time.any() else None,
+        estimated=table.estimated or bool(busiest and busiest.estimated),
+        queue=stalled[0] if stalled else fullest,
+        stalled=bool(stalled),
+    )
+
+
+def _doing(rank: Rank) -> str:
+    view = rank.queue
+    if rank.frame.status.ended and rank.frame.status.depth is not Depth.FILE:
+        return "has ended"
+    if rank.stalled and view:
+        where = view.head or view.previous
+        return f"has not moved for {units.duration(view.still_ns)}" + (f", at {where.name}" if where else "")
+    if rank.frame.rate:
+        return f"runs {units.count(rank.frame.rate)} kernels a second"
+    return "has nothing queued" if rank.frame.backlog == 0 else "has finished no kernel lately"
+
+
+def _odd_ranks(ranks: tuple[Rank, ...]) -> Iterator[tuple[Rank, str]]:
+    waiting = [rank for rank in ranks if rank.waits_in_collective]
+    others = [rank for rank in ranks if not rank.waits_in_collective]
+    if waiting:
+        # A rank that entered the same collective a moment later is not odd.
+        absent = [rank for rank in others if not (rank.queue and is_collective(rank.queue.head))]
+        company = "1 other waits" if len(waiting) == 1 else f"{len(waiting)} others wait"
+        for rank in absent if len(absent) <= len(waiting) else ():
+            yield rank, f"is not in the collective that {company} in: it {_doing(rank)}"
+        return
+    stalled = [rank for rank in ranks if rank.stalled]
+    if 0 < 2 * len(stalled) < len(ranks):
+        yield from ((rank, f"alone {_doing(rank)}") for rank in stalled)
+    elif not stalled:
+        yield from _stragglers(ranks)
+
+
+def _stragglers(ranks: tuple[Rank, ...]) -> Iterator[tuple[Rank, str]]:
+    """The others wait for a slow rank inside their collectives, so it spends the least time there."""
+    settled = [
+        rank for rank in ranks if rank.frame.time - rank.frame.began >= PATIENCE_NS and rank.frame.rate
+    ]
+    shares = [(rank, rank.collectives) for rank in settled if rank.collectives is not None]
+    if len(shares) < 3:
+        return
+    usual = statistics.median(share for _, share in shares)
+    for rank, share in shares:
+        if share < usual / 2 and usual - share >= STRAGGLER_SHARE:
+            about = "~" if rank.estimated else ""
+            yield (
+                rank,
+                f"spends {about}{share:.0%} of its time in collectives, and most ranks {about}{usual:.0%}",
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class JobFrame:
+    """A frame for each process. There is none until a launched command first uses a GPU."""
+
+    frames: tuple[Frame, ...]  # by Frame.process
+    ended: bool = False  # nothing more will change
+    exit_status: int | None = None  # of a launched command; negative for a signal
+    notes: tuple[str, ...] = ()  # whole sentences about the job as a whole
+    span: tuple[int, int] | None = None  # the range of a file's time that the frames are narrowed to
+    patience_ns: int = PATIENCE_NS  # how long a queue may stand still before that is a finding
+
+    @cached_property
+    def ranks(self) -> tuple[Rank, ...]:
+        """In order of rank."""
+        ordered = sorted(self.frames, key=lambda frame: (frame.target.rank is None, frame.target.rank or 0))
+        return tuple(_rank(frame, self.patience_ns) for frame in ordered)
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        """The gravest first. The rank that differs is the `process` of an ODD_RANK finding."""
+        found = [finding for frame in self.frames for finding in find(frame, self.patience_ns)]
+        if len(self.frames) > 1:
+            found += self._odd_rank_findings()
+        return tuple(sorted(found, key=lambda finding: list(FindingKind).index(finding.kind)))
+
+    def _odd_rank_findings(self) -> Iterable[Finding]:
+        evidence = tuple(f"{rank.label} {_doing(rank)}" for rank in self.ranks)
+        for rank, difference in _odd_ranks(self.ranks):
+            yield Finding(FindingKind.ODD_RANK, rank.frame.process, f"{rank.label} {difference}", evidence)

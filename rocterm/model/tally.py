@@ -1,0 +1,144 @@
+"""Counts and times by kernel, queue and duration, in memory that does not grow with time.
+
+A cell's bin says what it holds. Below UNTIMED: timed dispatches, in 16 bins to each doubling of
+duration. UNTIMED plus a Timing: dispatches with no time, by reason. SAMPLED: sightings, which have a
+time and are not calls. Files store these numbers.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from rocterm.model.records import CELL, Ints, Records
+from rocterm.model.units import SECOND
+
+UNTIMED = 1000
+SAMPLED = 1023
+CHUNK = 1 << 16  # the most records that `group` takes at once
+RECENT_NS = 10 * SECOND
+SLICE_NS = SECOND // 2
+
+_MANTISSA_BITS = 52
+_STEP_BITS = 4
+_FLOAT_BIAS = 1023 << _STEP_BITS
+_BIN_BITS = 10
+_QUEUE_BITS = 12
+
+
+def duration_bins(ns: Ints) -> Ints:
+    """A float's exponent and first four bits are a logarithm, at no cost."""
+    bits = np.maximum(ns, 1).astype(np.float64).view(np.int64)
+    return (bits >> (_MANTISSA_BITS - _STEP_BITS)) - _FLOAT_BIAS
+
+
+def bin_floor(bins: Ints) -> Ints:
+    """The shortest duration in each bin."""
+    bits = (bins.astype(np.int64) + _FLOAT_BIAS) << (_MANTISSA_BITS - _STEP_BITS)
+    return np.ceil(bits.view(np.float64)).astype(np.int64)
+
+
+def run_starts(ordered: Ints) -> Ints:
+    """Where each run of equal values begins."""
+    changes = np.ones(len(ordered), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=changes[1:])
+    return np.flatnonzero(changes)
+
+
+def group(keys: Ints) -> tuple[Ints, Ints, Ints]:
+    """For up to CHUNK keys of 47 bits: the distinct keys, the sorting order, and where each begins in it."""
+    # With its position packed into each key, a plain sort does the work of argsort several times faster.
+    packed = np.sort(keys * CHUNK + np.arange(len(keys)))
+    ordered = packed // CHUNK
+    starts = run_starts(ordered)
+    return ordered[starts], packed & (CHUNK - 1), starts
+
+
+def cell_keys(records: Records, bins: Ints | int) -> Ints:
+    kernel_and_queue = records["kernel"].astype(np.int64) << _QUEUE_BITS | records["queue"]
+    keys: Ints = kernel_and_queue << _BIN_BITS | bins
+    return keys
+
+
+class Cells(NamedTuple):
+    keys: Ints
+    calls: Ints
+    total_ns: Ints
+
+    @classmethod
+    def of(cls, keys: Ints, ns: Ints) -> "Cells":
+        distinct, order, starts = group(keys)
+        calls = np.diff(starts, append=len(keys))
+        calls[distinct & SAMPLED == SAMPLED] = 0
+        return cls(distinct, calls, np.add.reduceat(ns[order], starts))
+
+    @classmethod
+    def merge(cls, parts: Iterable["Cells"]) -> "Cells":
+        filled = [part for part in parts if len(part.keys)]
+        if len(filled) <= 1:
+            return filled[0] if filled else NO_CELLS
+        keys, calls, total_ns = map(np.concatenate, zip(*filled, strict=True))
+        order = np.argsort(keys, kind="stable")  # quick, since each part is sorted
+        keys = keys[order]
+        starts = run_starts(keys)
+        return cls(keys[starts], *(np.add.reduceat(column[order], starts) for column in (calls, total_ns)))
+
+    def records(self) -> Records:
+        cells = np.empty(len(self.keys), CELL)
+        cells["kernel"] = self.keys >> (_QUEUE_BITS + _BIN_BITS)
+        cells["queue"] = self.keys >> _BIN_BITS & ((1 << _QUEUE_BITS) - 1)
+        cells["bin"] = self.keys & ((1 << _BIN_BITS) - 1)
+        cells["calls"], cells["total_ns"] = self.calls, self.total_ns
+        return cells
+
+
+NO_CELLS = Cells(*np.empty((3, 0), np.int64))
+
+
+class _Pile:
+    """Cells that are merged only when read, or once the unmerged outweigh the merged."""
+
+    def __init__(self) -> None:
+        self._parts = [NO_CELLS]
+        self._unmerged = 0
+
+    def add(self, cells: Cells) -> None:
+        self._parts.append(cells)
+        self._unmerged += len(cells.keys)
+        if self._unmerged > max(len(self._parts[0].keys), CHUNK // 4):
+            self.merged()
+
+    def merged(self) -> Cells:
+        self._parts, self._unmerged = [Cells.merge(self._parts)], 0
+        return self._parts[0]
+
+
+class Tally:
+    """Cells for all time, and for the last ten seconds to the nearest slice."""
+
+    def __init__(self) -> None:
+        self._totals = _Pile()
+        self._slices: dict[int, _Pile] = {}
+        self._oldest = 0
+
+    def advance(self, now: int) -> None:
+        self._oldest = (now - RECENT_NS) // SLICE_NS + 1
+        self._slices = {number: pile for number, pile in self._slices.items() if number >= self._oldest}
+
+    def add(self, keys: Ints, ns: Ints, ends: Ints) -> None:
+        """Takes up to CHUNK records, none later than the time last given to `advance`."""
+        slices = np.maximum(ends // SLICE_NS, self._oldest - 1)
+        first, last = int(slices.min()), int(slices.max())
+        for number in range(first, last + 1):
+            within = slice(None) if first == last else np.flatnonzero(slices == number)
+            if len(chosen := keys[within]):
+                cells = Cells.of(chosen, ns[within])
+                self._totals.add(cells)
+                if number >= self._oldest:
+                    self._slices.setdefault(number, _Pile()).add(cells)
+
+    def totals(self) -> Records:
+        return self._totals.merged().records()
+
+    def recent(self) -> Records:
+        return Cells.merge(pile.merged() for pile in self._slices.values()).records()

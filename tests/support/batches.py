@@ -1,0 +1,43 @@
+"""Hand-made batches, for tests that need a frame and no process."""
+
+import numpy as np
+
+from rocterm.model.aggregate import Aggregate
+from rocterm.model.batch import Batch
+from rocterm.model.code import Kernel, KernelSymbol
+from rocterm.model.queues import Queue
+from rocterm.model.records import DISPATCH
+from rocterm.model.target import Depth, Status, Target
+from rocterm.model.units import SECOND
+
+T0 = 1000 * SECOND
+
+
+def dispatches(start, ns, **fields):
+    """`start` is a sequence. `ns` and the other DISPATCH fields are sequences or single values."""
+    records = np.zeros(len(start), DISPATCH)
+    records["start"] = start
+    records["end"] = records["start"] + np.asarray(ns, np.int64)
+    records["index"] = np.arange(len(start))
+    for name, value in {"grid": (1024, 1, 1), "workgroup": (256, 1, 1), **fields}.items():
+        records[name] = value
+    return records
+
+
+def opening(names=("a", "b"), queues=2, depth=Depth.TRACE, rank=None, time=T0, **fields):
+    """A process's first batch. Queue key 0 has id 1, and so on."""
+    return Batch(
+        time,
+        kernels=tuple(Kernel(key, name, KernelSymbol(name)) for key, name in enumerate(names)),
+        queues=tuple(Queue(key, key + 1, gpu=0) for key in range(queues)),
+        target=Target(pid=100 + (rank or 0), command="train", rank=rank),
+        status=Status(depth),
+        **fields,
+    )
+
+
+def frame_of(*batches, process=0):
+    aggregate = Aggregate(process)
+    for batch in batches:
+        aggregate.add(batch)
+    return aggregate.frame()
