@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: build lint test demo screenshots bench clean
+.PHONY: kernels build lint test demo screenshots bench clean
 
 build: .venv/installed build/Makefile
 	@$(BIN)/cmake --build build --parallel 2 -- -s
@@ -30,6 +30,16 @@ demo: build
 
 bench: build
 	$(BIN)/python -m tests.bench
+
+# The code objects are committed, so only a change to a .hip file needs this, and clang with lld.
+# ROCm 5.2 reads nothing newer than code object version 4.
+CLANG ?= clang
+kernels:
+	for source in rocterm/demo/kernels/*.hip tests/support/gpu_kernels/*.hip; do \
+		$(CLANG) -x hip --offload-device-only --no-gpu-bundle-output --offload-arch=gfx90a -nogpulib -nogpuinc \
+			-mcode-object-version=4 -O2 -gline-tables-only -ffile-compilation-dir=. -fno-ident -fuse-cuid=none \
+			-Irocterm/demo/kernels $$source -o $${source%.hip}.co && chmod -x $${source%.hip}.co || exit; \
+	done
 
 clean:
 	rm -rf .venv build dist rocterm/lib rocterm/styles

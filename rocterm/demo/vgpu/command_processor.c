@@ -1,0 +1,209 @@
+/* Each queue has a thread that plays the command processor, one packet at a time.
+ *
+ * The thread sleeps through a kernel and wakes late. So that this does not show as idle time, a packet
+ * that was already waiting is stamped as starting just after the one before it ended. */
+#include <errno.h>
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "vgpu.h"
+
+#define NOT_RUNG UINT64_MAX
+
+enum { FETCH_AHEAD = 64 };
+enum { GAP_NS = 500 };                                   /* between packets that run back to back */
+enum { SHORTEST_NAP_NS = 20000, LONGEST_NAP_NS = 5000000 };
+enum { EAGER_SPIN_NS = 1000000, LOST_DOORBELL_NS = 2000000 };
+
+struct fetched {
+    union packet packet;
+    uint64_t ready_at;
+};
+
+struct queue {
+    struct amd_queue *shared; /* NULL: this entry is free */
+    uint64_t *doorbell;
+    pthread_t thread;
+    int gpu;
+    bool stopping;
+};
+
+/* What only the queue's thread knows. In packet indices, next <= fetched <= announced. */
+struct processor {
+    struct queue *queue;
+    uint64_t next, fetched, announced;
+    uint64_t announced_at, last_end;
+    struct fetched ahead[FETCH_AHEAD];
+};
+
+static struct queue queues[MAX_QUEUES];
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static uint64_t now(void) { return now_ns(CLOCK_BOOTTIME); }
+static enum packet_type type_in(uint16_t header) { return header & 0xff; }
+
+static union packet *slot_at(const struct queue *queue, uint64_t index) {
+    return &queue->shared->ring[index & (queue->shared->size - 1)];
+}
+
+static void sleep_ns(uint64_t ns) {
+    struct timespec span = to_timespec(ns < LONGEST_NAP_NS ? ns : LONGEST_NAP_NS);
+    nanosleep(&span, NULL);
+}
+
+/* The longer a wait has lasted, the less often it is polled, so that an idle queue costs little. */
+static void nap(uint64_t waiting_since) { sleep_ns(SHORTEST_NAP_NS + (now() - waiting_since) / 4); }
+
+static void answer_doorbell(struct processor *self) {
+    enum fetch fetch = settings()->fetch;
+    if (fetch == FETCH_EAGERLY) self->announced = UINT64_MAX;
+    if (self->next < self->announced) return;
+    uint64_t rung = __atomic_exchange_n(self->queue->doorbell, NOT_RUNG, __ATOMIC_ACQ_REL);
+    uint64_t written = LOAD(&self->queue->shared->write_index);
+    if (fetch == FETCH_TO_WRITE_INDEX) {
+        if (rung != NOT_RUNG) self->announced = written;
+    } else if (rung != NOT_RUNG) {
+        if (rung >= self->next) self->announced = rung + 1;
+    } else if (now() - self->last_end > LOST_DOORBELL_NS) {
+        self->announced = written; /* producers ring out of order, and a lower value can hide a higher */
+    }
+    self->announced_at = now();
+}
+
+static void fetch_packets(struct processor *self) {
+    bool eager = settings()->fetch == FETCH_EAGERLY;
+    uint64_t depth = eager ? FETCH_AHEAD : 1;
+    if (depth > self->queue->shared->size) depth = self->queue->shared->size;
+    for (; self->fetched < self->announced && self->fetched - self->next < depth; self->fetched++) {
+        union packet *slot = slot_at(self->queue, self->fetched);
+        if (type_in(LOAD(&slot->header)) == PACKET_INVALID) break;
+        /* The last slot that was announced may have been claimed but not yet written. */
+        bool was_waiting = !eager && self->fetched + 1 < self->announced;
+        uint64_t ready_at = was_waiting ? self->announced_at : now();
+        self->ahead[self->fetched % FETCH_AHEAD] = (struct fetched){*slot, ready_at};
+    }
+}
+
+static bool may_start(const union packet *packet) {
+    enum packet_type type = type_in(packet->header);
+    if (type == PACKET_BARRIER_AND || type == PACKET_BARRIER_OR) {
+        int signals = 0, done = 0;
+        for (int i = 0; i < 5; i++) {
+            if (!packet->barrier.waits_on[i]) continue;
+            signals++;
+            done += LOAD(&packet->barrier.waits_on[i]->value) == 0;
+        }
+        return type == PACKET_BARRIER_AND ? done == signals : done > 0;
+    }
+    if (type == PACKET_VENDOR && packet->vendor.format == VENDOR_BARRIER_VALUE && packet->vendor.signal) {
+        int64_t have = LOAD(&packet->vendor.signal->value) & packet->vendor.mask, want = packet->vendor.value;
+        bool by_condition[] = {have == want, have != want, have < want, have >= want};
+        return by_condition[packet->vendor.condition & 3];
+    }
+    return true;
+}
+
+/* Only the packet's type is reset. The rest of the slot stays readable until it is reused. */
+static void free_slot(struct queue *queue, uint64_t index) {
+    union packet *slot = slot_at(queue, index);
+    STORE(&slot->header, (slot->header & 0xff00) | PACKET_INVALID);
+    STORE(&queue->shared->read_index, index + 1);
+}
+
+static void complete(struct queue *queue, struct signal *signal, uint64_t start, uint64_t end) {
+    if (LOAD(&queue->shared->properties) & QUEUE_PROFILING) {
+        signal->start_ticks = start / NS_PER_TICK;
+        signal->end_ticks = end / NS_PER_TICK;
+    }
+    /* Read these first: the owner may destroy the signal as soon as its value drops. */
+    bool interrupts = signal->event_mailbox;
+    uint32_t event = signal->event_id;
+    __atomic_fetch_sub(&signal->value, 1, __ATOMIC_SEQ_CST);
+    if (interrupts) fire_event(event);
+}
+
+static void sleep_until(struct queue *queue, uint64_t end) {
+    for (uint64_t time; (time = now()) < end && !LOAD(&queue->stopping);)
+        if (end - time > 2 * GAP_NS) sleep_ns(end - time);
+}
+
+/* Returns when it ended. */
+static uint64_t run_kernel(struct queue *queue, const struct dispatch_packet *packet, uint64_t start) {
+    struct kernel_run run = start_kernel(packet);
+    uint64_t end = start + run.duration_ns;
+    sleep_until(queue, end);
+    for (uint64_t since = end; !is_released(run.hold) && !LOAD(&queue->stopping); end = now()) nap(since);
+    return end;
+}
+
+static void run_packet(struct processor *self, const struct fetched *fetched) {
+    const union packet *packet = &fetched->packet;
+    bool is_kernel = type_in(packet->header) == PACKET_DISPATCH;
+    uint64_t start = is_kernel ? fetched->ready_at : now();
+    if (start < self->last_end + GAP_NS) start = self->last_end + GAP_NS;
+    uint64_t end = start;
+    if (settings()->early_read) free_slot(self->queue, self->next);
+    if (is_kernel) end = run_kernel(self->queue, &packet->dispatch, start);
+    sleep_until(self->queue, end);
+    LOG("queue %td packet %lu of type %d took %lu ns\n", self->queue - queues, self->next,
+        type_in(packet->header), end - start);
+    if (!settings()->early_read) free_slot(self->queue, self->next);
+    if (packet->completion) complete(self->queue, packet->completion, start, end);
+    self->last_end = end;
+    self->next++;
+}
+
+static void *process_queue(void *queue) {
+    struct processor self = {.queue = queue, .last_end = now()};
+    prctl(PR_SET_NAME, "vgpu-cp");
+    prctl(PR_SET_TIMERSLACK, 1000);
+    while (!LOAD(&self.queue->stopping)) {
+        answer_doorbell(&self);
+        fetch_packets(&self);
+        const struct fetched *head = &self.ahead[self.next % FETCH_AHEAD];
+        if (self.next < self.fetched && may_start(&head->packet))
+            run_packet(&self, head);
+        else if (settings()->fetch != FETCH_EAGERLY || now() - self.last_end > EAGER_SPIN_NS)
+            nap(self.last_end);
+    }
+    return NULL;
+}
+
+static int start_thread(struct queue *queue) {
+    sigset_t all, before; /* hardware takes no POSIX signals */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&queue->thread, NULL, process_queue, queue);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
+
+int create_queue(struct kfd_create_queue *args) {
+    uint32_t id = 0, gpu = args->gpu_id - FIRST_GPU_ID;
+    /* SDMA engines are advertised, since ROCr divides by their number, but their queues are refused.
+     * ROCr then falls back to its copy kernels. */
+    if (args->type != KFD_QUEUE_COMPUTE_AQL || gpu >= MAX_GPUS) return EINVAL;
+    int error = ENOMEM;
+    pthread_mutex_lock(&lock);
+    while (id < MAX_QUEUES && queues[id].shared) id++;
+    if (id < MAX_QUEUES) {
+        args->queue_id = id;
+        args->doorbell_offset = gpu * DOORBELL_BYTES_PER_GPU + id * sizeof(uint64_t);
+        void *shared = POINTER(args->read_pointer - offsetof(struct amd_queue, read_index));
+        queues[id] = (struct queue){shared, doorbell_at(args->doorbell_offset), .gpu = gpu};
+        *queues[id].doorbell = NOT_RUNG;
+        if ((error = start_thread(&queues[id]))) queues[id].shared = NULL;
+    }
+    pthread_mutex_unlock(&lock);
+    return error;
+}
+
+int destroy_queue(uint32_t id) {
+    if (id >= MAX_QUEUES || !queues[id].shared) return EINVAL;
+    STORE(&queues[id].stopping, true);
+    pthread_join(queues[id].thread, NULL);
+    pthread_mutex_lock(&lock);
+    queues[id].shared = NULL;
+    pthread_mutex_unlock(&lock);
+    return 0;
+}

@@ -1,0 +1,49 @@
+/* What running a kernel amounts to: a duration and, for the runtime's own copy kernels, the copy. */
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "vgpu.h"
+#include "work.h"
+
+static uint64_t dispatches;
+static uint32_t released;
+
+/* The ground truth for tests: how many kernels have started, the runtime's own included. */
+EXPORT uint64_t vgpu_dispatches(void) { return LOAD(&dispatches); }
+
+/* Lets every kernel whose hold is `hold` or less end. */
+EXPORT void vgpu_release(uint32_t hold) { STORE(&released, hold); }
+
+bool is_released(uint32_t hold) { return hold <= LOAD(&released); }
+
+static uint64_t workgroups(const struct dispatch_packet *packet) {
+    uint64_t count = 1;
+    for (int axis = 0; axis < 3; axis++)
+        if (packet->workgroup[axis])
+            count *= (packet->grid[axis] + packet->workgroup[axis] - 1ull) / packet->workgroup[axis];
+    return count;
+}
+
+/* ROCr moves memory, code objects included, with built-in kernels. Their arguments are 3 or 5 rising
+ * (source, destination) pairs a fixed distance apart, and then the grid size. */
+static void run_if_copy(const struct dispatch_packet *packet) {
+    if (packet->workgroup[0] != 64 || packet->grid[0] != 256u * settings()->model->compute_units) return;
+    uint64_t words[11] = {0};
+    struct iovec to = {words, sizeof words}, from = {(void *)packet->arguments, sizeof words};
+    process_vm_readv(getpid(), &to, 1, &from, 1, 0); /* another kernel's arguments may be shorter */
+    int used = 2;
+    uint64_t distance = words[1] - words[0];
+    while (used < 10 && words[used] >= words[used - 2] && words[used + 1] - words[used] == distance)
+        used += 2;
+    if ((used == 6 || used == 10) && (uint32_t)words[used] == packet->grid[0])
+        memmove(cpu_view(words[1]), cpu_view(words[0]), words[used - 2] - words[0]);
+}
+
+struct kernel_run start_kernel(const struct dispatch_packet *packet) {
+    __atomic_fetch_add(&dispatches, 1, __ATOMIC_RELEASE);
+    const struct Work *work = packet->arguments; /* aligned to 16 bytes, so that many can be read */
+    if (work && work->magic == WORK_MAGIC) return (struct kernel_run){work->duration_ns, work->hold};
+    run_if_copy(packet);
+    return (struct kernel_run){workgroups(packet) * settings()->ns_per_group, 0};
+}

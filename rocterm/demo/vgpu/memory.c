@@ -1,0 +1,71 @@
+/* GPU memory. An allocation is a fresh range of its GPU's file, and its handle points to its record. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "vgpu.h"
+
+struct buffer {
+    int fd;
+    uint64_t offset, size, gpu_address, host_address;
+    struct buffer *next;
+};
+
+/* Pinning ordinary host memory gives it a second address, which only the GPU can use. */
+static struct buffer *pinned;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+void *cpu_view(uint64_t address) {
+    pthread_mutex_lock(&lock);
+    struct buffer *buffer = pinned;
+    while (buffer && address - buffer->gpu_address >= buffer->size) buffer = buffer->next;
+    if (buffer) address += buffer->host_address - buffer->gpu_address;
+    pthread_mutex_unlock(&lock);
+    return POINTER(address);
+}
+
+int allocate_memory(struct kfd_allocate *args) {
+    static uint64_t next_offset = MAX_GPUS * DOORBELL_BYTES_PER_GPU;
+    struct buffer *buffer = malloc(sizeof *buffer);
+    if (!buffer) return ENOMEM;
+    pthread_mutex_lock(&lock);
+    *buffer = (struct buffer){.fd = render_file((args->gpu_id - FIRST_GPU_ID) % MAX_GPUS),
+                              .offset = next_offset,
+                              .size = args->size,
+                              .gpu_address = args->address,
+                              .host_address = args->mmap_offset,
+                              .next = pinned};
+    next_offset += (args->size + 4095) & ~4095ull;
+    if (!(args->flags & KFD_ALLOCATE_USER_POINTER))
+        args->mmap_offset = buffer->offset;
+    else if (buffer->gpu_address != buffer->host_address)
+        pinned = buffer;
+    pthread_mutex_unlock(&lock);
+    args->handle = (uintptr_t)buffer;
+    return 0;
+}
+
+int free_memory(uint64_t handle) {
+    struct buffer *buffer = POINTER(handle), **link = &pinned;
+    pthread_mutex_lock(&lock);
+    while (*link && *link != buffer) link = &(*link)->next;
+    if (*link) *link = buffer->next;
+    pthread_mutex_unlock(&lock);
+    fallocate(buffer->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, buffer->offset, buffer->size);
+    free(buffer);
+    return 0;
+}
+
+int get_apertures(struct kfd_get_apertures *args) {
+    uint32_t gpus = settings()->gpus;
+    for (uint32_t gpu = 0; gpu < gpus && gpu < args->count; gpu++)
+        args->apertures[gpu] = (struct kfd_apertures){.lds_base = 1ull << 48,
+                                                      .lds_limit = (1ull << 48) + UINT32_MAX,
+                                                      .scratch_base = 2ull << 48,
+                                                      .scratch_limit = (2ull << 48) + UINT32_MAX,
+                                                      .gpuvm_base = 0x10000,
+                                                      .gpuvm_limit = (1ull << 47) - 1,
+                                                      .gpu_id = FIRST_GPU_ID + gpu};
+    args->count = gpus;
+    return 0;
+}

@@ -1,0 +1,100 @@
+/* A virtual AMD GPU for the real ROCm user-space libraries. Load it with LD_PRELOAD.
+ *
+ * It stands in for the kernel driver: /dev/kfd, the render nodes, KFD's topology in sysfs and a few
+ * libdrm calls. Shader code never runs: a dispatch only lasts a known time (see work.h).
+ * Not modelled: scratch memory, SDMA, SVM, IPC, faults, overlapping packets in a queue, fork. */
+#pragma once
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "aql.h"
+#include "kfd.h"
+
+#define EXPORT __attribute__((visibility("default")))
+#define LOAD(pointer) __atomic_load_n(pointer, __ATOMIC_ACQUIRE)
+#define STORE(pointer, value) __atomic_store_n(pointer, value, __ATOMIC_RELEASE)
+#define POINTER(address) ((void *)(uintptr_t)(address))
+#define LOG(...) (settings()->log ? (void)fprintf(stderr, "vgpu: " __VA_ARGS__) : (void)0)
+
+/* The libc function that ours hides. */
+#define NEXT(function)                                                      \
+    ({                                                                      \
+        static __typeof__(&function) next;                                  \
+        if (!LOAD(&next)) STORE(&next, dlsym(RTLD_NEXT, #function));        \
+        next;                                                               \
+    })
+
+enum { MAX_GPUS = 8, MAX_QUEUES = 1024, FIRST_GPU_ID = 1000, FIRST_RENDER_MINOR = 128, NS_PER_TICK = 10 };
+enum { DOORBELL_BYTES_PER_GPU = MAX_QUEUES * 8 };
+#define VRAM_BYTES (192ull << 30)
+
+/* settings.c */
+
+enum fetch {
+    FETCH_TO_WRITE_INDEX, /* after a doorbell, everything up to the write index */
+    FETCH_TO_DOORBELL,    /* only up to the value that was rung */
+    FETCH_EAGERLY,        /* spinning, and copying valid packets ahead with no doorbell */
+};
+
+struct model {
+    const char *name;
+    int target_version, device_id, compute_units, dies, shader_engines, compute_units_per_engine;
+};
+
+struct settings {
+    int gpus;                  /* VGPU_COUNT */
+    const struct model *model; /* VGPU_ARCH */
+    int ns_per_group;          /* VGPU_NS_PER_GROUP: the pace of a kernel that does not give its own time */
+    bool early_read;           /* VGPU_EARLY_READ: a slot is freed as its packet starts, not as it ends */
+    enum fetch fetch;          /* VGPU_FETCH */
+    bool log;                  /* VGPU_LOG: ioctls and packets go to stderr */
+};
+
+const struct settings *settings(void);
+
+static inline uint64_t now_ns(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000000ull + now.tv_nsec;
+}
+
+static inline struct timespec to_timespec(uint64_t ns) {
+    return (struct timespec){ns / 1000000000, ns % 1000000000};
+}
+
+/* devices.c */
+bool is_kfd(int fd);
+int render_file(int gpu);
+uint64_t *doorbell_at(uint64_t offset);
+
+/* The ioctl handlers below return 0 or an errno. */
+
+/* events.c */
+int create_event(struct kfd_create_event *args);
+int destroy_event(uint32_t id);
+int reset_event(uint32_t id);
+int fire_event(uint32_t id);
+int wait_events(struct kfd_wait_events *args);
+
+/* memory.c */
+int get_apertures(struct kfd_get_apertures *args);
+int allocate_memory(struct kfd_allocate *args);
+int free_memory(uint64_t handle);
+void *cpu_view(uint64_t gpu_address);
+
+/* command_processor.c */
+int create_queue(struct kfd_create_queue *args);
+int destroy_queue(uint32_t id);
+
+/* kernels.c */
+struct kernel_run {
+    uint64_t duration_ns;
+    uint32_t hold; /* if not 0, it also runs until is_released(hold) */
+};
+struct kernel_run start_kernel(const struct dispatch_packet *packet);
+bool is_released(uint32_t hold);

@@ -1,0 +1,177 @@
+"""A HIP program that does as it is told. Each public method of `Steps` is a step.
+
+Its arguments are steps, as JSON. After them it ends, unless given --serve: then it takes further steps on
+standard input, and answers each with a line.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+from rocterm.demo.hip import Hip, Launch
+
+MODULES = Path(__file__).with_name("gpu_kernels")
+SYMBOLS = {"tiled": "_ZN4demo5tiledIfLi1024EEEv4WorkPT_"}  # the rest are their own symbols
+FIRST_MODULE_KERNELS = ("alpha", "beta", "tiled", "spill", "ncclDevKernel_Generic")
+
+
+class Steps:
+    def __init__(self):
+        self._hip = None
+        self._modules = {}
+        self._functions = {}
+        self._streams = {}
+        self._holds = 0
+        self._memory = None
+        self._stopping = threading.Event()
+        self._threads = []
+        self._background_launches = []
+
+    def init(self, gpu=0):
+        """Initialises the GPU, loads basic.co from its file, and makes stream 0."""
+        self._hip = Hip(gpu)
+        self.load("basic")
+        self._stream(0)
+
+    def _stream(self, number):
+        if number not in self._streams:
+            self._streams[number] = self._hip.stream()
+        return self._streams[number]
+
+    def _function(self, kernel):
+        if kernel not in self._functions:
+            module = self._modules["basic" if kernel in FIRST_MODULE_KERNELS else "extra"]
+            self._functions[kernel] = self._hip.function(module, SYMBOLS.get(kernel, kernel))
+        return self._functions[kernel]
+
+    def load(self, module="extra", memory=False, path=None):
+        """Loads extra.co, whose kernel is `gamma`, or the code object at `path` in its place."""
+        path = Path(path or MODULES / f"{module}.co")
+        self._modules[module] = (
+            self._hip.load_image(path.read_bytes()) if memory else self._hip.load_file(path)
+        )
+
+    def unload(self, module="extra"):
+        self._functions.clear()
+        self._hip.unload(self._modules.pop(module))
+
+    def launch(
+        self, kernel="alpha", count=1, ns=10_000, stream=0, groups=(1, 1, 1), workgroup=(64, 1, 1), lds=0
+    ):
+        """Does not wait, unless the queue is full."""
+        self._hip.launch(
+            Launch(self._function(kernel), ns, groups, workgroup, lds), self._stream(stream), count
+        )
+
+    def hold(self, kernel="alpha", stream=0):
+        """Launches a kernel that runs until `release`."""
+        self._holds += 1
+        self._hip.launch(Launch(self._function(kernel), 0, hold=self._holds), self._stream(stream))
+
+    def release(self):
+        self._hip.release(self._holds)
+
+    def graph(self, kernels=("alpha", "beta"), replays=1, ns=10_000, stream=0):
+        """Replays a graph that has one launch of each kernel, and waits."""
+        graph = self._hip.graph(Launch(self._function(kernel), ns) for kernel in kernels)
+        for _ in range(replays):
+            self._hip.replay(graph, self._stream(stream))
+        self.sync(stream)
+
+    def wait_for(self, other, stream=0):
+        """Makes `stream` wait, with a barrier packet, for what `other` holds now."""
+        event = self._hip.event()
+        self._hip.record(event, self._stream(other))
+        self._hip.stream_wait(self._stream(stream), event)
+
+    def timed(self, kernel="alpha", count=1, ns=10_000, stream=0):
+        """Launches between two events, and gives HIP's own figure for the time between them."""
+        start, end = self._hip.event(), self._hip.event()
+        self._hip.record(start, self._stream(stream))
+        self.launch(kernel, count, ns, stream)
+        self._hip.record(end, self._stream(stream))
+        self._hip.wait(end)
+        return self._hip.elapsed_ns(start, end)
+
+    def memset(self, stream=0):
+        self._memory = self._memory or self._hip.allocate(4096)
+        self._hip.memset(self._memory, 4096, self._stream(stream))
+
+    def keep_launching(self, kernels=("alpha",), ns=100_000, stream=0, burst=10, pause=0.005):
+        """From a new thread, until `stop_launching`: `burst` rounds of the kernels, a sync, a pause."""
+        batch = [Launch(self._function(kernel), ns) for kernel in kernels] * burst
+        queue = self._stream(stream)
+
+        def work():
+            launches = 0
+            while not self._stopping.wait(pause):
+                for launch in batch:
+                    self._hip.launch(launch, queue)
+                launches += len(batch)
+                self._hip.synchronize(queue)
+            self._background_launches.append(launches)
+
+        self._threads.append(threading.Thread(target=work))
+        self._threads[-1].start()
+
+    def stop_launching(self):
+        """Gives the number of launches that those threads made."""
+        self._stopping.set()
+        while self._threads:
+            self._threads.pop().join()
+        self._stopping.clear()
+        launches, self._background_launches = self._background_launches, []
+        return sum(launches)
+
+    def sync(self, stream=None):
+        self._hip.synchronize(None if stream is None else self._stream(stream))
+
+    def destroy_stream(self, stream):
+        self._hip.destroy_stream(self._streams.pop(stream))
+
+    def dispatches(self):
+        """The virtual GPU's own count of kernels started, the runtime's copy kernels included."""
+        return self._hip.dispatches()
+
+    def say(self, text):
+        print(text, flush=True)
+
+    def sleep(self, seconds):
+        time.sleep(seconds)
+
+    def crash(self, number=signal.SIGKILL):
+        os.kill(os.getpid(), number)
+
+    def exit(self, status=0):
+        """Ends normally. Kernels that are in flight are not waited for."""
+        if self._hip:
+            self.release()
+            self.stop_launching()
+        sys.exit(status)
+
+
+def main():
+    steps = Steps()
+
+    def take(line):
+        name, arguments, options = json.loads(line)
+        return getattr(steps, name)(*arguments, **options)
+
+    try:
+        for argument in sys.argv[1:]:
+            if argument != "--serve":
+                take(argument)
+        if "--serve" in sys.argv:
+            for line in sys.stdin:
+                print(json.dumps(take(line)), flush=True)
+        steps.exit()
+    finally:
+        steps._stopping.set()
+
+
+if __name__ == "__main__":
+    main()
