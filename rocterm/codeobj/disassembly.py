@@ -1,0 +1,112 @@
+"""A code object's instructions, spelt as in rocprofv3's stats CSV."""
+
+import re
+from typing import NamedTuple
+
+from rocterm.codeobj.disassemblers import open_disassembler
+from rocterm.codeobj.elf import read_code_object
+from rocterm.codeobj.isolated import run_isolated
+from rocterm.codeobj.layout import Elf, too_large
+from rocterm.codeobj.source_lines import SourceLines
+from rocterm.model.errors import RoctermError
+
+WORD = 4
+LONGEST_INSTRUCTION = 20
+MAX_LISTING_BYTES = 16 << 20
+_RELATIVE_BRANCH = re.compile(r"s_branch|s_call_|s_cbranch_(?!join|g_fork)")
+_PADDING = ("s_code_end", "s_nop 0")
+
+
+class Instruction(NamedTuple):
+    address: int  # in the ELF
+    size: int
+    text: str  # `.long 0x…` for a word that is no instruction
+    target: int | None = None  # where a branch or call goes, if the instruction itself says
+    source: str | None = None  # file:line
+
+
+class Disassembly:
+    """Decodes on demand. A disassembler can crash, so use this inside `run_isolated`."""
+
+    def __init__(self, image: bytes, gfx_target: str | None = None) -> None:
+        """`gfx_target` serves for an ELF that does not name its own."""
+        self.info = read_code_object(image)
+        target = self.info.gfx_target or gfx_target
+        if target is None:
+            raise RoctermError(
+                "The code object does not say which GPU it is for.", "Build it with `-mcpu=gfxNNN`."
+            )
+        self._disassembler = open_disassembler(target)
+        self._image = image
+        self.spans = Elf(image).spans(code_only=True)
+        self._lines = SourceLines(image)
+
+    def at(self, address: int) -> Instruction | None:
+        """None outside the code."""
+        for span in self.spans:
+            if 0 <= address - span.address < span.size:
+                start = span.offset + address - span.address
+                code = self._image[start : min(start + LONGEST_INSTRUCTION, span.offset + span.size)]
+                return self._decode(address, code) if len(code) >= WORD else None
+        return None
+
+    def _decode(self, address: int, code: bytes) -> Instruction:
+        text, size = self._disassembler.decode(code)
+        if not size:
+            text, size = f".long {int.from_bytes(code[:WORD], 'little'):#010x}", WORD
+        target = None
+        if _RELATIVE_BRANCH.match(text):
+            target = address + WORD + WORD * int.from_bytes(code[:2], "little", signed=True)
+        return Instruction(address, size, text, target, self._lines.at(address))
+
+    def between(self, start: int | None = None, end: int | None = None) -> list[Instruction]:
+        """From `start` up to `end`. By default, all the code."""
+        ranges = [
+            (max(span.address, start or 0), min(span.address + span.size, 1 << 64 if end is None else end))
+            for span in self.spans
+        ]
+        if sum(max(last - first, 0) for first, last in ranges) > MAX_LISTING_BYTES:
+            raise too_large(f"{MAX_LISTING_BYTES >> 20} MiB of code in one listing")
+        instructions = []
+        for address, last in ranges:
+            while address < last and (instruction := self.at(address)):
+                instructions.append(instruction)
+                address += instruction.size
+        return instructions
+
+
+def disassemble(
+    image: bytes, start: int | None = None, end: int | None = None, gfx_target: str | None = None
+) -> list[Instruction]:
+    """Runs in this process: see `Disassembly`."""
+    return Disassembly(image, gfx_target).between(start, end)
+
+
+def _list_kernel(image: bytes, symbol: str, gfx_target: str | None) -> list[Instruction]:
+    code = Disassembly(image, gfx_target)
+    kernel = next((k for k in code.info.kernels if k.symbol == symbol.removesuffix(".kd")), None)
+    if kernel is None or kernel.entry is None or kernel.code_size is None:
+        raise RoctermError(
+            f"The code object has no code for {symbol[:200]}.", "Choose one of the kernels that it lists."
+        )
+    instructions = code.between(kernel.entry, kernel.entry + kernel.code_size)
+    while instructions and instructions[-1].text in _PADDING:
+        instructions.pop()
+    return instructions
+
+
+def kernel_listing(image: bytes, symbol: str, gfx_target: str | None = None) -> list[Instruction]:
+    """One kernel's instructions, by its mangled name. The work is done in a child process."""
+    return run_isolated(_list_kernel, image, symbol, gfx_target, what="The disassembler")
+
+
+def _disassembler_path(gfx_target: str) -> str:
+    return open_disassembler(gfx_target).path
+
+
+def find_disassembler(gfx_target: str | None = None) -> str | None:
+    """The library that would be used for this GPU, or for an MI200 if none is given."""
+    try:
+        return run_isolated(_disassembler_path, gfx_target or "gfx90a")
+    except RoctermError:
+        return None
