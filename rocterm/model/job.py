@@ -5,9 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from rocterm.model import units
 from rocterm.model.findings import PATIENCE_NS, Finding, FindingKind, find, is_collective, stalled_queues
 from rocterm.model.frames import Frame, QueueView, Window
+from rocterm.model.kernel_table import KernelTable, tabulate
+from rocterm.model.records import CELL, no_records
 from rocterm.model.target import Depth
 
 STRAGGLER_SHARE = 0.2  # of GPU time: how much longer the others must spend in collectives
@@ -131,6 +135,18 @@ class JobFrame:
         if len(self.frames) > 1:
             found += self._odd_rank_findings()
         return tuple(sorted(found, key=lambda finding: list(FindingKind).index(finding.kind)))
+
+    def kernel_table(self, window: Window = Window.ALL) -> KernelTable:
+        """A row for each kernel name, over all the processes."""
+        kernels = tuple(kernel for frame in self.frames for kernel in frame.kernels)
+        first_keys: dict[str, int] = {}
+        identities = [first_keys.setdefault(kernel.name, key) for key, kernel in enumerate(kernels)]
+        parts, offset = [no_records(CELL)], 0
+        for frame in self.frames:
+            parts.append(frame.cells(window).copy())
+            parts[-1]["kernel"] += offset
+            offset += len(frame.kernels)
+        return tabulate(np.concatenate(parts), kernels, np.array(identities, np.int64))
 
     def _odd_rank_findings(self) -> Iterable[Finding]:
         evidence = tuple(f"{rank.label} {_doing(rank)}" for rank in self.ranks)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from rocterm.codeobj.demangle import demangle
+from rocterm.codeobj.demangle import demangle_all
 from rocterm.model.batch import Batch
 from rocterm.model.code import CodeObject, Kernel, KernelSymbol
 from rocterm.model.queues import Queue
@@ -35,7 +35,7 @@ class Catalog:
         self._lookup: tuple[Addresses, Keys] | None = None
         self._unknown: dict[str, int] = {}
         self._live_queues: dict[int, int] = {}  # key by id
-        self._new_kernels: list[Kernel] = []
+        self._new_kernels: list[tuple[KernelSymbol, int | None]] = []
         self._changed_code: dict[int, CodeObject] = {}
         self._changed_queues: dict[int, Queue] = {}
 
@@ -78,8 +78,7 @@ class Catalog:
             return key
         if address not in self._symbols or self._kernel_count >= MAX_KERNELS - MAX_UNKNOWN_KERNELS - 1:
             return self._unknown_key(address)
-        symbol, code_object = self._symbols[address]
-        key = self._keys[address] = self._add_kernel(demangle(symbol.symbol), symbol, code_object)
+        key = self._keys[address] = self._add_kernel(*self._symbols[address])
         self._lookup = None
         return key
 
@@ -107,11 +106,11 @@ class Catalog:
         if name not in self._unknown and len(self._unknown) >= MAX_UNKNOWN_KERNELS:
             name = UNKNOWN_KERNEL
         if name not in self._unknown:
-            self._unknown[name] = self._add_kernel(name, KernelSymbol(name), None)
+            self._unknown[name] = self._add_kernel(KernelSymbol(name), None)
         return self._unknown[name]
 
-    def _add_kernel(self, name: str, symbol: KernelSymbol, code_object: int | None) -> int:
-        self._new_kernels.append(Kernel(self._kernel_count, name, symbol, code_object))
+    def _add_kernel(self, symbol: KernelSymbol, code_object: int | None) -> int:
+        self._new_kernels.append((symbol, code_object))
         self._kernel_count += 1
         return self._kernel_count - 1
 
@@ -151,7 +150,10 @@ class Catalog:
 
     def batch(self, time: int, **fields: Any) -> Batch:
         """A batch of the given `fields`, and of all that has changed here since the last."""
-        kernels, self._new_kernels = tuple(self._new_kernels), []
+        new, self._new_kernels = self._new_kernels, []
+        names = demangle_all(symbol.symbol for symbol, _ in new)
+        first = self._kernel_count - len(new)
+        kernels = tuple(Kernel(first + number, name, *new[number]) for number, name in enumerate(names))
         code, self._changed_code = tuple(self._changed_code.values()), {}
         queues, self._changed_queues = tuple(self._changed_queues.values()), {}
         return Batch(time, kernels=kernels, code_objects=code, queues=queues, **fields)

@@ -1,0 +1,119 @@
+"""Starts a command so that it does not depend on us, and follows it to its end."""
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from rocterm.model.errors import RoctermError
+from rocterm.model.text import printable
+
+OUTPUT_TAIL_BYTES = 1 << 18
+STOP_SECONDS = 5
+COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
+# Python ignores these two, and a child would inherit that.
+IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+
+
+class LaunchError(RoctermError):
+    def __init__(self, cause: str, advice: str, exit_status: int) -> None:
+        super().__init__(cause, advice)
+        self.exit_status = exit_status  # as a shell would give
+
+
+def _open_output(path: Path) -> int:
+    try:
+        return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    except OSError as error:
+        raise RoctermError(
+            f"Cannot write the command's output to {path}: {error.strerror}.", "Name another file with --output."
+        ) from None
+
+
+class Launched:
+    """With `output`, the command gets a session of its own, so nothing that befalls our terminal reaches it.
+
+    Without, it shares our input, output and process group.
+    """
+
+    def __init__(
+        self, command: Sequence[str], env: Mapping[str, str], output: Path | None, blocked: Iterable[int] = ()
+    ) -> None:
+        self.command = shlex.join(map(printable, command))
+        self.output = output
+        self._status: int | None = None
+        with contextlib.ExitStack() as opened:
+            redirections: list[tuple[object, ...]] = []
+            if output:
+                opened.callback(os.close, descriptor := _open_output(output))
+                redirections += [(os.POSIX_SPAWN_DUP2, descriptor, stream) for stream in (1, 2)]
+                redirections.append((os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0))
+            try:
+                self.pid = os.posix_spawnp(
+                    command[0],
+                    list(command),
+                    env,
+                    file_actions=redirections,
+                    setsid=output is not None,
+                    setsigmask=blocked,
+                    setsigdef=IGNORED_BY_PYTHON,
+                )
+            except (FileNotFoundError, ValueError):
+                cause = f"There is no command {shlex.quote(command[0])}."
+                raise LaunchError(cause, "Check its spelling, or give its path.", 127) from None
+            except OSError as error:
+                cause = f"Cannot run {shlex.quote(command[0])}: {error.strerror}."
+                raise LaunchError(cause, "Make it executable, or name its interpreter first.", 126) from None
+
+    @property
+    def exit_status(self) -> int | None:
+        """None while it runs, and negative if a signal ended it."""
+        if self._status is None:
+            # Left a zombie until `release`, so that its PID cannot pass to a process that we might signal.
+            with contextlib.suppress(ChildProcessError):
+                if ended := os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                    self._status = ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
+        return self._status
+
+    @property
+    def running(self) -> bool:
+        return self.exit_status is None
+
+    def send_signal(self, number: int) -> None:
+        """To its whole process group, where it has its own."""
+        with contextlib.suppress(ProcessLookupError, ChildProcessError):
+            os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # it is still ours
+            (os.killpg if self.output else os.kill)(self.pid, number)
+
+    def stop(self) -> None:
+        """Asks it to end, and after five seconds insists."""
+        for numbers in ((signal.SIGTERM, signal.SIGCONT), (signal.SIGKILL,)):
+            for number in numbers:
+                self.send_signal(number)
+            deadline = time.monotonic() + STOP_SECONDS
+            while self.running and time.monotonic() < deadline:
+                time.sleep(0.02)
+            if not self.running:
+                return
+
+    def release(self) -> None:
+        if not self.running:
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(self.pid, 0)
+
+    def read_output(self) -> list[str]:
+        """Its last lines, safe to show. Of a line that a progress bar redraws, only the last drawing."""
+        if self.output is None:
+            return []
+        try:
+            with self.output.open("rb") as file:
+                file.seek(max(self.output.stat().st_size - OUTPUT_TAIL_BYTES, 0))
+                text = file.read(OUTPUT_TAIL_BYTES)
+        except OSError as error:
+            return [printable(f"Cannot read {self.output}: {error.strerror}.")]
+        lines = text.removesuffix(b"\n").split(b"\n") if text else []
+        return [printable(COLOUR.sub(b"", line.rstrip(b"\r").rpartition(b"\r")[2]).expandtabs()) for line in lines]

@@ -1,0 +1,104 @@
+"""A job as the JSON object that `report` and `dump` print. Keys are only ever added."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+from rocterm.model.code import CodeObject
+from rocterm.model.frames import Frame, QueueView
+from rocterm.model.job import JobFrame
+from rocterm.model.kernel_table import KernelRow
+from rocterm.model.queues import Packet
+
+Json = dict[str, Any]
+
+
+def _kernel(row: KernelRow) -> Json:
+    figures = ("calls", "timed", "total_ns", "sampled_ns", "share", "mean_ns", "p50_ns", "p99_ns")
+    return {"name": row.name, "symbol": row.kernel.info.symbol} | {key: getattr(row, key) for key in figures}
+
+
+def _packet(frame: Frame, packet: Packet) -> Json:
+    kernel = None if packet.kernel is None else frame.kernels[packet.kernel].name
+    return dataclasses.asdict(packet) | {"kind": packet.kind.value, "kernel": kernel}
+
+
+def _queue(frame: Frame, view: QueueView) -> Json:
+    sample = view.sample
+    return {
+        "id": view.queue.id,
+        "process": frame.process,
+        "gpu": view.queue.gpu,
+        "read_index": sample.read_index if sample else None,
+        "write_index": sample.write_index if sample else None,
+        "backlog": view.backlog,
+        "head": view.head.name if view.head else None,
+        "previous": view.previous.name if view.previous else None,
+        "still_ns": view.still_ns,
+        "dispatches": view.calls,
+        "rate": view.rate,
+        "busy": view.busy,
+        "busy_is_estimate": view.estimated,
+        "destroyed": view.queue.destroyed,
+        "blind_spot": view.queue.blind_spot,
+        "pending": [_packet(frame, packet) for packet in sample.pending] if sample else [],
+    }
+
+
+def _code_object(frame: Frame, code: CodeObject) -> Json:
+    figures = ("vgpr", "agpr", "sgpr", "lds", "scratch")
+    return {
+        "id": code.id,
+        "process": frame.process,
+        "uri": code.uri,
+        "gfx_target": code.gfx_target,
+        "size": code.size,
+        "unloaded": code.unloaded_at is not None,
+        "kernels": [
+            {"name": kernel.symbol} | {key: getattr(kernel, key) for key in figures} for kernel in code.kernels
+        ],
+    }
+
+
+def _process(frame: Frame) -> Json:
+    target, status = frame.target, frame.status
+    return {
+        "pid": target.pid,
+        "command": target.command,
+        "host": target.host,
+        "rank": target.rank,
+        "gpus": [dataclasses.asdict(gpu) for gpu in target.gpus],
+        "runtime": target.runtime,
+        "simulated": target.simulated,
+        "depth": (status.recorded_at or status.depth).value,
+        "incomplete": status.incomplete,
+        "dispatches": frame.dispatches,
+        "untimed": {reason.name.lower(): count for reason, count in frame.untimed.items()},
+        "dropped": frame.dropped,
+        "missed": frame.missed,
+        "totals_only": frame.totals_only,
+        "notes": list(status.notes),
+        "unavailable": {feature.value: reason for feature, reason in status.unavailable},
+    }
+
+
+def job_json(job: JobFrame, traces: Iterable[Json] = ()) -> Json:
+    """`process` is an index into `processes`. Kernels of one name are added up over all of them."""
+    frames = job.frames
+    return {
+        "dispatches": sum(frame.dispatches for frame in frames),
+        "timed": sum(frame.timed for frame in frames),
+        "dropped": sum(frame.dropped for frame in frames),
+        "missed": sum(frame.missed for frame in frames),
+        "simulated": any(frame.target.simulated for frame in frames),
+        "incomplete": any(frame.status.incomplete for frame in frames),
+        "findings": [
+            {"kind": each.kind.value, "process": each.process, "summary": each.summary, "evidence": each.evidence}
+            for each in job.findings
+        ],
+        "processes": [_process(frame) for frame in frames],
+        "kernels": [_kernel(row) for row in job.kernel_table()],
+        "queues": [_queue(frame, view) for frame in frames for view in frame.queues],
+        "code_objects": [_code_object(frame, code) for frame in frames for code in frame.code_objects],
+        "traces": list(traces),
+    }
