@@ -1,0 +1,94 @@
+"""Checks that a thread's seccomp filters would let a late load through, so that none is ever tripped."""
+
+import errno
+import os
+
+from rocterm.model.errors import RoctermError
+from rocterm.native.borrow import Borrower
+from rocterm.process.handle import Process
+from rocterm.process.procfs import PROC, parse_fields
+from rocterm.process.seccomp import Verdict, verdict
+from rocterm.process.waits import WaitingThread
+
+# What the guest, pthread_create and dlopen call, with the numbers of x86-64.
+ESSENTIAL = {
+    "read": 0,
+    "close": 3,
+    "mmap": 9,
+    "mprotect": 10,
+    "munmap": 11,
+    "rt_sigaction": 13,
+    "rt_sigprocmask": 14,
+    "pread64": 17,
+    "pwrite64": 18,
+    "clone": 56,
+    "exit": 60,
+    "flock": 73,
+    "readlink": 89,
+    "rt_sigpending": 127,
+    "futex": 202,
+    "restart_syscall": 219,
+    "clock_nanosleep": 230,
+    "openat": 257,
+    "memfd_create": 319,
+}
+# These may fail, as long as they do not kill. The last few are what our libraries call as they start.
+INCIDENTAL = {
+    "fstat": 5,
+    "brk": 12,
+    "madvise": 28,
+    "newfstatat": 262,
+    "set_robust_list": 273,
+    "rseq": 334,
+    "clone3": 435,
+    "getpid": 39,
+    "fcntl": 72,
+    "ftruncate": 77,
+    "prctl": 157,
+    "gettid": 186,
+}
+UNCONFINED, FILTERED = "0", "2"
+LAUNCH_INSTEAD = "Launch the job with `rocterm run -- CMD`, or after `rocterm env`. Watching works meanwhile."
+
+
+def _shares_our_filters(process: Process, status: dict[str, str]) -> bool:
+    """In one container, every process starts under the same filter. So we can try it on ourselves."""
+    ours = parse_fields((PROC / "self/status").read_bytes())
+    if any(ours.get(field) != status.get(field) for field in ("Seccomp", "Seccomp_filters")):
+        return False
+    if process.link("ns/mnt") != str((PROC / "self/ns/mnt").readlink()):
+        return False
+    try:
+        os.close(os.memfd_create("rocterm"))  # the one unusual call; we have made the rest already
+    except OSError:
+        return False
+    return True
+
+
+def require_permissive_seccomp(process: Process, thread: WaitingThread, borrower: Borrower) -> None:
+    status = parse_fields(process.read_entry(f"task/{thread.tid}/status"))
+    mode = status.get("Seccomp", UNCONFINED)
+    if mode == UNCONFINED:
+        return
+    if mode != FILTERED:
+        raise RoctermError(f"Process {process.pid} is in strict seccomp mode.", LAUNCH_INSTEAD)
+    try:
+        filters = borrower.seccomp_filters(thread)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EINVAL, errno.EIO):  # no CAP_SYS_ADMIN, or no such request
+            raise
+        if _shares_our_filters(process, status):
+            return
+        raise RoctermError(
+            f"Process {process.pid} has a seccomp filter that rocterm may not read, and that could kill it "
+            "for loading a library.",
+            f"Run rocterm as root on the host, or inside the job's own container. {LAUNCH_INSTEAD}",
+        ) from None
+    forbidden = [name for name, call in ESSENTIAL.items() if verdict(filters, call) is not Verdict.ALLOWED]
+    forbidden += [name for name, call in INCIDENTAL.items() if verdict(filters, call) is Verdict.FATAL]
+    if forbidden:
+        raise RoctermError(
+            f"The seccomp filter of process {process.pid} forbids {', '.join(forbidden)}.",
+            f"Allow that in its profile, or start it with `docker run --security-opt seccomp=unconfined`. "
+            f"{LAUNCH_INSTEAD}",
+        )
