@@ -39,3 +39,4 @@ class Capture:
     time: int | None = None
     overflowed: bool = False
     simulated: bool = False
+    file_prefix: str | None = None  # PID_AGENT in rocprofv3's file names, if it was read from such files

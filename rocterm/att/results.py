@@ -1,0 +1,105 @@
+"""A decoded trace. All times are in shader clock cycles."""
+
+import enum
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rocterm.att.kinds import Kind
+from rocterm.model.capture import Capture
+
+# Latency includes stall. Idle is the gap before an instruction, and is in neither.
+FIGURES = ("hitcount", "latency", "stall", "idle")
+
+# `target` is the row that a branch goes to, and `function` an index of `Analysis.functions`. Each may be -1.
+ROW = np.dtype(
+    [("code_object", "u8"), ("address", "u8"), ("function", "i4"), ("target", "i4"), ("kind", "u1")]
+    + [(figure, "i8") for figure in FIGURES]
+)
+WAVE = np.dtype(
+    [(name, "u2") for name in ("engine", "cu", "simd", "slot")]
+    + [(name, "i8") for name in ("begin", "end", "first_state", "end_state")]
+    + [("function", "i4")]
+)
+# A wave starting (+1) or ending (-1) on any compute unit of a traced shader engine.
+WAVE_CHANGE = np.dtype([("time", "i8"), ("change", "i1"), ("function", "i4")])
+
+
+class State(enum.IntEnum):
+    AWAY = 0  # swapped out
+    IDLE = 1
+    ISSUING = 2
+    WAITING = 3
+    STALLED = 4
+
+
+@dataclass(frozen=True)
+class Function:
+    symbol: str
+    name: str  # demangled
+    rows: range
+    waves: int  # that started in it, on any compute unit
+    traced_waves: int  # those on the target compute unit, whose instructions were recorded
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """Instructions in order of code object and address."""
+
+    rows: NDArray[np.void]  # of ROW
+    texts: tuple[str, ...]
+    sources: tuple[str | None, ...]  # as "file:line"
+    functions: tuple[Function, ...]
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def total(self, figure: str) -> int:
+        return int(self.rows[figure].sum())
+
+    def by_kind(self, figure: str) -> dict[Kind, int]:
+        sums = np.bincount(self.rows["kind"], self.rows[figure], len(Kind))
+        return {kind: int(sums[kind]) for kind in Kind}
+
+    def hottest(self) -> NDArray[np.intp]:
+        """The rows that ran, by falling latency."""
+        order = np.argsort(-self.rows["latency"], kind="stable")
+        return order[self.rows["hitcount"][order] > 0]
+
+    def by_source(self) -> dict[str, list[int]]:
+        """The rows of each source line."""
+        lines: dict[str, list[int]] = {}
+        for row, source in enumerate(self.sources):
+            if source:
+                lines.setdefault(source, []).append(row)
+        return lines
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    capture: Capture
+    listing: Listing  # every function in which a wave started or ran
+    waits: dict[int, tuple[int, ...]]  # for a wait's row, those of the memory instructions it waited for
+    waves: NDArray[np.void]  # of WAVE: the traced ones
+    states: NDArray[np.void]  # `type` is a State, and `duration` its length; each wave has a slice
+    occupancy: NDArray[np.void]  # of WAVE_CHANGE, in order of time
+    warnings: tuple[str, ...]  # why the trace is empty or partial, and what to change
+    notes: tuple[str, ...]  # what else to know; the figures stand
+
+    @property
+    def empty(self) -> bool:
+        return not self.listing.total("hitcount")
+
+    def kernels_seen(self) -> set[str]:
+        """The mangled names of the kernels that had traced waves."""
+        return {function.symbol for function in self.listing.functions if function.traced_waves}
+
+    @property
+    def kernel(self) -> Function | None:
+        """The kernel that was asked for if it ran, or else the one that ran most."""
+        return max(
+            self.listing.functions,
+            key=lambda f: (f.symbol == self.capture.kernel, f.traced_waves, f.waves),
+            default=None,
+        )
