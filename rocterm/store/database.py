@@ -1,0 +1,142 @@
+"""Opens a SQLite file that we do not trust, and changes nothing in it or beside it."""
+
+import contextlib
+import sqlite3
+import struct
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from rocterm.model.text import printable
+from rocterm.store.columns import CHUNK_ROWS, Columns
+from rocterm.store.status import Status, StoreError
+
+MAGIC = b"SQLite format 3\0"
+_HEADER = struct.Struct(">16xH6xII60xI4x")  # page size, change counter, page count, its counter
+
+Row = TypeVar("Row")
+
+
+class DamageError(Exception):
+    """What is wrong with a file's contents. `reading` adds which file."""
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(
+            f"Cannot read {path}: {error.strerror}.", "Check its name and its permissions."
+        ) from None
+    # SQLite's messages quote the file's schema, which need not be UTF-8.
+    except (sqlite3.Error, UnicodeDecodeError, msgspec.DecodeError, DamageError) as error:
+        raise StoreError(
+            f"{path} is damaged: {printable(str(error))}.",
+            "Copy it again from where it was made. Failing that, sqlite3's .recover command may save some.",
+            Status.ERROR_SQL_ERROR if isinstance(error, sqlite3.Error) else Status.ERROR,
+        ) from None
+
+
+def sidecars(path: Path) -> tuple[Path, Path, Path]:
+    """The write-ahead log, its index, and the rollback journal."""
+    return Path(f"{path}-wal"), Path(f"{path}-shm"), Path(f"{path}-journal")
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _require_whole(path: Path) -> None:
+    with path.open("rb") as file:
+        header = file.read(_HEADER.size)
+    wanted = _HEADER.size
+    if len(header) == wanted:
+        page_size, counter, pages, pages_counter = _HEADER.unpack(header)
+        wanted = (65536 if page_size == 1 else page_size) * pages if counter == pages_counter else 0
+    if (size := path.stat().st_size) < wanted:
+        raise StoreError(
+            f"{path} is cut off: it has {size:,} of its {wanted:,} bytes.",
+            f"Copy it again, together with {path.name}-wal if there is one.",
+        )
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    real = path.resolve()
+    log, log_index, journal = (sidecar.exists() for sidecar in sidecars(real))
+    if not log and not journal:
+        _require_whole(path)
+        options = "immutable=1"  # takes no locks, and makes no files
+    elif log and not log_index:
+        options = "mode=ro&vfs=unix-none"
+    else:
+        options = "mode=ro"  # its writer may still be at work
+    connection = sqlite3.connect(
+        f"{real.as_uri()}?{options}", uri=True, isolation_level=None, check_same_thread=False
+    )
+    if log and not log_index:
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")  # keeps the log's index in memory
+    return connection
+
+
+def _tables_only(_action: int, _a: str | None, _b: str | None, _schema: str | None, view: str | None) -> int:
+    """A file's own views are code, and could run for ever."""
+    return sqlite3.SQLITE_OK if view is None else sqlite3.SQLITE_DENY
+
+
+class Database:
+    """Text comes out printable, and each value is checked against the type that the caller expects."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._connection.text_factory = printable
+        self._connection.set_authorizer(_tables_only)
+        self._connection.execute("PRAGMA trusted_schema = OFF")
+        self._connection.execute("BEGIN")  # one view of a file that is still growing
+
+    def execute(self, query: str, *values: object) -> sqlite3.Cursor:
+        return self._connection.execute(query, values)
+
+    def rows(self, kind: type[Row], query: str, *values: object) -> list[Row]:
+        return [msgspec.convert(row, kind) for row in self.execute(query, *values)]
+
+    def value(self, kind: type[Row], query: str, *values: object) -> Row | None:
+        """The first column of the first row."""
+        row: tuple[Any, ...] | None = self.execute(query, *values).fetchone()
+        return None if row is None or row[0] is None else msgspec.convert(row[0], kind)
+
+    def tables(self) -> list[str]:
+        query = "SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY rowid"
+        return [name for (name,) in self.rows(tuple[str], query)]
+
+    def columns(self, expressions: Mapping[str, str], source: str, *values: object) -> Columns:
+        """Integer columns, with 0 for NULL. Each comes as one string, so no value becomes a Python object."""
+        lists = (f"CAST(group_concat(ifnull({each} | 0, 0)) AS BLOB)" for each in expressions.values())
+        texts = self.execute(f"SELECT {', '.join(lists)} FROM {source}", *values).fetchone()
+        if texts[0] and b"\0" in texts[0][:2]:
+            raise DamageError("its text is not UTF-8")
+        arrays = (np.fromstring(text or b"", np.int64, sep=",") for text in texts)
+        return dict(zip(expressions, arrays, strict=True))
+
+    def id_ranges(
+        self, table: str, low: int = -(1 << 63), high: int = (1 << 63) - 1
+    ) -> list[tuple[int, int]]:
+        """Inclusive ranges of rowids that cover the table, each with CHUNK_ROWS rows at most."""
+        ranges: list[tuple[int, int]] = []
+        following = f"SELECT rowid FROM {table} WHERE rowid BETWEEN ? AND ? ORDER BY rowid LIMIT 1"
+        while low <= high and (first := self.value(int, following, low, high)) is not None:
+            if first < low:
+                raise DamageError("its rows are out of order")
+            ranges.append((first, min(first + CHUNK_ROWS - 1, high)))
+            low = first + CHUNK_ROWS
+        return ranges
+
+
+@contextlib.contextmanager
+def open_database(path: Path) -> Iterator[Database]:
+    """Whatever goes wrong with the file inside the block becomes a StoreError that names it."""
+    with reading(path), contextlib.closing(_connect(path)) as connection:
+        yield Database(connection)

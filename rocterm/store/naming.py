@@ -1,0 +1,33 @@
+"""Fills in %h, %p and %r, so that one command line names a file for each process of a job."""
+
+import re
+import socket
+from pathlib import Path
+
+from rocterm.model.target import Target
+from rocterm.store.status import Status, StoreError
+
+_PLACEHOLDER = re.compile("%([hpr%])")
+
+
+def names_each_process(pattern: Path) -> bool:
+    """Whether processes on one host can get different files."""
+    return not {"p", "r"}.isdisjoint(_PLACEHOLDER.findall(str(pattern)))
+
+
+def expand(pattern: Path, target: Target) -> Path:
+    """%h is the host, %p the PID, %r the rank, and %% a percent sign. Any other % stays as it is."""
+    # A container chooses its own host name, which must not choose our folder.
+    host = re.sub(r"[^\w.-]|^\.", "_", target.host or socket.gethostname())
+    values = {"h": host, "p": target.pid, "r": target.rank, "%": "%"}
+
+    def fill(match: re.Match[str]) -> str:
+        if values[match[1]] is None:
+            raise StoreError(
+                f"{pattern} asks for {match[0]}, and there is no {'rank' if match[1] == 'r' else 'PID'}.",
+                "Use %h and %p to tell processes apart, or set RANK in the job's environment.",
+                Status.ERROR_INVALID_ARGUMENT,
+            )
+        return str(values[match[1]])
+
+    return Path(_PLACEHOLDER.sub(fill, str(pattern)))

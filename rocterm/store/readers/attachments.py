@@ -1,0 +1,117 @@
+"""Reads the large parts of our own files: code object images, thread traces and a snapshot's figures."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import zstandard
+
+from rocterm.model.activity import Activity
+from rocterm.model.batch import Summary
+from rocterm.model.capture import Capture
+from rocterm.model.records import CELL, SHAPE, Ints, Records
+from rocterm.model.tally import SAMPLED
+from rocterm.store.columns import column_names, to_records
+from rocterm.store.database import DamageError, Database, open_database
+from rocterm.store.status import StoreError
+from rocterm.store.stored import StoredActivity, StoredSummary, blob_key, from_json
+
+MAX_UNPACKED_BYTES = 1 << 30  # for one image, and for all of one process's thread traces and figures
+
+
+class _TooLargeError(DamageError):
+    pass
+
+
+def require_keys(keys: Ints | Sequence[int], count: int) -> None:
+    if len(keys) and (np.min(keys) < 0 or np.max(keys) >= count):
+        raise DamageError("a record refers to something that is not there")
+
+
+def _unpack(database: Database, key: str, limit: int) -> bytes:
+    packed = database.value(bytes, "SELECT zstd FROM rocterm_blob WHERE sha256 = ?", key)
+    try:
+        if zstandard.get_frame_parameters(packed or b"").content_size > limit:
+            raise _TooLargeError(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GiB")
+        return zstandard.ZstdDecompressor().decompress(packed or b"")
+    except zstandard.ZstdError:
+        raise DamageError("some compressed data is missing or does not unpack") from None
+
+
+def read_image(path: Path, key: str | None) -> bytes | None:
+    """None if the image was left out, or the file has since been moved or damaged."""
+    if key is None:
+        return None
+    try:
+        with open_database(path) as database:
+            return _unpack(database, key, MAX_UNPACKED_BYTES)
+    except StoreError:
+        return None
+
+
+class Attachments:
+    def __init__(self, database: Database, process: int, kernels: int, queues: int) -> None:
+        self._database, self._process = database, process
+        self._kernels, self._queues = kernels, queues
+        self._blobs: dict[bytes, bytes] = {}
+        self._room = MAX_UNPACKED_BYTES
+
+    def _blob(self, digest: bytes) -> bytes:
+        if digest not in self._blobs:
+            self._blobs[digest] = _unpack(self._database, blob_key(digest), self._room)
+            self._room -= len(self._blobs[digest])
+        return self._blobs[digest]
+
+    def captures(self) -> tuple[tuple[Capture, ...], tuple[str, ...]]:
+        """The thread traces, and a note on any that were left out."""
+        query = "SELECT CAST(capture AS BLOB) FROM rocterm_capture WHERE process = ? ORDER BY id"
+        rows = self._database.rows(tuple[bytes], query, self._process)
+        captures: list[Capture] = []
+        for (text,) in rows:
+            stored = from_json(text, Capture)
+            try:
+                engines = tuple((number, self._blob(digest)) for number, digest in stored.engines)
+                code = tuple(replace(each, image=self._blob(each.image)) for each in stored.code)
+            except _TooLargeError as error:
+                note = f"Only {len(captures)} of the file's {len(rows)} thread traces are loaded: {error}."
+                return tuple(captures), (note,)
+            captures.append(replace(stored, engines=engines, code=code))
+        return tuple(captures), ()
+
+    def summary(self) -> Summary | None:
+        query = "SELECT CAST(summary AS BLOB) FROM rocterm_summary WHERE process = ?"
+        if (text := self._database.value(bytes, query, self._process)) is None:
+            return None
+        stored = from_json(text, StoredSummary)
+        names = {name: name for name in column_names(CELL)}
+        totals = to_records(
+            self._database.columns(names, "rocterm_total WHERE process = ?", self._process), CELL
+        )
+        recent, shapes = self._records(stored.recent, CELL), self._records(stored.shapes, SHAPE)
+        require_keys(shapes["kernel"], self._kernels)
+        for cells in totals, recent:
+            limits = {"kernel": self._kernels, "queue": self._queues, "bin": SAMPLED + 1}
+            for name, limit in (limits | {"calls": 1 << 50, "total_ns": 1 << 62}).items():
+                require_keys(cells[name], limit)
+        return Summary(
+            stored.began,
+            totals,
+            recent,
+            shapes,
+            self._activity(stored.overview),
+            self._activity(stored.latest),
+        )
+
+    def _records(self, digest: bytes, dtype: np.dtype[np.void]) -> Records:
+        if len(data := self._blob(digest)) % dtype.itemsize:
+            raise DamageError("a snapshot's figures are cut short")
+        return np.frombuffer(data, dtype)
+
+    def _activity(self, stored: StoredActivity) -> Activity:
+        data = self._blob(stored.layers)
+        sane = stored.width > 0 and 0 <= stored.buckets < 1 << 16
+        if not sane or len(data) != 3 * self._queues * stored.buckets * 8:
+            raise DamageError("a snapshot's history does not match its queues")
+        layers = np.frombuffer(data, "<i8").reshape(3, self._queues, stored.buckets)
+        return Activity(stored.origin, stored.width, *layers)

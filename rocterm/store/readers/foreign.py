@@ -1,0 +1,142 @@
+"""What the readers of other tools' traces share: keys for the file's ids, and batches in time order."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from rocterm.codeobj.demangle import demangle_all
+from rocterm.model.batch import Batch
+from rocterm.model.code import CodeObject, Kernel, KernelSymbol
+from rocterm.model.queues import Queue
+from rocterm.model.records import DISPATCH, MAX_QUEUES, NOT_RECORDED, Ints, Records
+from rocterm.model.target import Gpu, Status, Target
+from rocterm.store.columns import Columns, to_records
+from rocterm.store.database import DamageError
+from rocterm.store.readers.replay import Span, foreign_status
+
+MAX_FILE_KERNELS = 1 << 20
+NO_GPU = -1
+UNNAMED = "unnamed kernel"
+ROUNDED_REGISTERS = (
+    "Register counts are the profiler's. They are rounded, and can differ from the compiler's."
+)
+OUT_OF_ORDER = (
+    "The file's rows are far out of time order, so busy shares are too low. Kernel times are right."
+)
+SHARED_QUEUE = f"Queues past the first {MAX_QUEUES - 1:,} are added together here."
+_LATE_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Named:
+    """A kernel as the file describes it."""
+
+    name: str
+    info: KernelSymbol
+    code_object: int | None = None
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a file says of one process, apart from its dispatches."""
+
+    target: Target
+    gpus: Mapping[int, Gpu] = field(default_factory=dict)  # by the number that its dispatches use
+    code_objects: tuple[CodeObject, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def _bare(name: str) -> str:
+    """rocprof v1 keeps a name's CSV quotes, and GCC's demangler takes .kd for a clone."""
+    if len(name) > 1 and name[0] == name[-1] == '"':
+        name = name[1:-1]
+    return name.removesuffix(" [clone .kd]") or UNNAMED
+
+
+class Translator:
+    """Takes columns that are named as DISPATCH's fields, with `gpu` too, and hold the file's own ids."""
+
+    def __init__(self, setting: Setting, describe: Callable[[int], Named], span: Span | None) -> None:
+        self._setting, self._describe, self._span = setting, describe, span
+        self._kernel_keys: dict[int, int] = {}
+        self._queue_keys: dict[tuple[int, int], int] = {}
+        self._used_gpus: dict[int, Gpu] = {}
+        self._new_kernels: list[Kernel] = []
+        self._new_queues: list[Queue] = []
+        self._latest_starts = np.zeros(MAX_QUEUES, np.int64)
+        self._count = self._late = 0
+        self._has_registers = False
+
+    def opening(self) -> Batch:
+        began = self._span[0] if self._span else 0
+        setting = self._setting
+        return Batch(began, code_objects=setting.code_objects, target=setting.target, status=self.status(0))
+
+    def closing(self) -> Batch:
+        return Batch(self._span[1] if self._span else 0, status=replace(self.status(1), ended=True))
+
+    def status(self, progress: float) -> Status:
+        notes = [ROUNDED_REGISTERS] if self._has_registers else []
+        if self._late > _LATE_SHARE * self._count:
+            notes.append(OUT_OF_ORDER)
+        return replace(foreign_status(*self._setting.notes, *notes), progress=progress)
+
+    def number(self, columns: Columns) -> Columns:
+        """Gives keys to ids that are new, and returns the keys of each row's kernel and queue."""
+        kernels, kernel_of = np.unique(columns["kernel"], return_inverse=True)
+        self._add_kernels([each for each in kernels.tolist() if each not in self._kernel_keys])
+        gpus, gpu_of = np.unique(columns["gpu"], return_inverse=True)
+        queues, queue_of = np.unique(columns["queue"], return_inverse=True)
+        pairs, pair_of = np.unique(gpu_of * len(queues) + queue_of, return_inverse=True)
+        places = zip(gpus[pairs // len(queues)].tolist(), queues[pairs % len(queues)].tolist(), strict=True)
+        return {
+            "kernel": _ints(self._kernel_keys[each] for each in kernels.tolist())[kernel_of],
+            "queue": _ints(self._queue_key(*place) for place in places)[pair_of],
+        }
+
+    def records(self, columns: Columns) -> Records:
+        """Those that overlap the span."""
+        unknown = np.full(len(columns["start"]), NOT_RECORDED)
+        records = to_records({"lds": unknown, "scratch": unknown} | columns | self.number(columns), DISPATCH)
+        if self._span:
+            return records[(records["end"] >= self._span[0]) & (records["start"] <= self._span[1])]
+        return records
+
+    def batch(self, records: Records, progress: float) -> Batch:
+        starts = records["start"]
+        if (starts[1:] < starts[:-1]).any():
+            records = records.take(np.argsort(starts, kind="stable"))
+        self._count += len(records)
+        self._late += int((records["end"] < self._latest_starts[records["queue"]]).sum())
+        np.maximum.at(self._latest_starts, records["queue"], records["start"])
+        kernels, self._new_kernels = tuple(self._new_kernels), []
+        queues, self._new_queues = tuple(self._new_queues), []
+        target = replace(self._setting.target, gpus=tuple(gpu for _, gpu in sorted(self._used_gpus.items())))
+        return Batch(0, records, kernels=kernels, queues=queues, target=target, status=self.status(progress))
+
+    def _add_kernels(self, ids: list[int]) -> None:
+        if len(self._kernel_keys) + len(ids) > MAX_FILE_KERNELS:
+            raise DamageError(f"it has more than the limit of {MAX_FILE_KERNELS:,} different kernels")
+        described = [self._describe(each) for each in ids]
+        names = demangle_all(_bare(each.name) for each in described)
+        for id_, name, each in zip(ids, names, described, strict=True):
+            key = self._kernel_keys[id_] = len(self._kernel_keys)
+            self._new_kernels.append(Kernel(key, name, each.info, each.code_object))
+            self._has_registers |= each.info.vgpr is not None
+
+    def _queue_key(self, agent: int, queue_id: int) -> int:
+        if (agent, queue_id) not in self._queue_keys:
+            if (key := len(self._queue_keys)) == MAX_QUEUES:
+                return key - 1
+            gpu = None if agent == NO_GPU else self._setting.gpus.get(agent, Gpu(agent))
+            if gpu:
+                self._used_gpus[gpu.index] = gpu
+            shared = SHARED_QUEUE if key == MAX_QUEUES - 1 else None
+            self._queue_keys[agent, queue_id] = key
+            self._new_queues.append(Queue(key, queue_id, gpu.index if gpu else None, blind_spot=shared))
+        return self._queue_keys[agent, queue_id]
+
+
+def _ints(values: Iterable[int]) -> Ints:
+    return np.fromiter(values, np.int64)

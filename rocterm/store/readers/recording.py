@@ -1,0 +1,205 @@
+"""Reads our own recordings and snapshots."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from rocterm.model.batch import Batch
+from rocterm.model.code import CodeObject, Kernel
+from rocterm.model.queues import Queue, QueueSample
+from rocterm.model.records import DISPATCH, MAX_QUEUES, SIGHTING, Ints, Records, Timing
+from rocterm.model.target import Depth, Status, Target
+from rocterm.store.columns import CHUNK_ROWS, Columns, column_names, to_records
+from rocterm.store.database import DamageError, Database, open_database, quoted
+from rocterm.store.readers.attachments import Attachments, read_image, require_keys
+from rocterm.store.readers.replay import ALL_TIME, NOT_LIVE, Batches, Replay, Span, require_few_processes
+from rocterm.store.readers.rocprofv3 import DISPATCH_EXPRESSIONS, DISPATCH_TABLE, table_suffixes
+from rocterm.store.status import StoreError
+from rocterm.store.stored import FORMAT_VERSION, from_json
+
+Entry = TypeVar("Entry", Kernel, Queue)
+
+
+def open_recording(path: Path, database: Database) -> list[Replay]:
+    version = database.value(int, "SELECT value FROM rocterm_meta WHERE tag = 'format_version'")
+    if version is None:
+        raise DamageError("it gives no format version")
+    if version > FORMAT_VERSION:
+        raise StoreError(
+            f"{path} is from a newer rocterm: its format is {version}, and this one reads {FORMAT_VERSION}.",
+            "Upgrade with `pip install --upgrade rocterm`.",
+        )
+    processes = database.rows(tuple[int | None], "SELECT id FROM rocterm_process ORDER BY id")
+    require_few_processes(path, len(processes))
+    return [functools.partial(_replay, path, process) for (process,) in processes or [(None,)]]
+
+
+def _replay(path: Path, process: int | None, span: Span | None) -> Batches:
+    """Records are only ever added, so the file can be closed between batches even while it grows."""
+    with open_database(path) as database:
+        complete = database.value(int, "SELECT value FROM rocterm_meta WHERE tag = 'complete'") == 1
+        reader = None if process is None else _Process(path, database, process, span, complete)
+    if reader is None:
+        status = Status(Depth.FILE, ended=True, notes=("No process used a GPU during this recording.",))
+        yield Batch(0, target=Target(None), status=_as_file(status, complete))
+        return
+    yield reader.opening
+    for done, chunk in enumerate(reader.chunks, 1):
+        with open_database(path) as database:
+            dispatches, sightings = reader.records(database, *chunk)
+        # The aggregate takes the time from the records themselves.
+        yield Batch(
+            0, dispatches, sightings, status=replace(reader.status, progress=done / len(reader.chunks))
+        )
+    yield reader.closing
+
+
+def _as_file(recorded: Status, complete: bool) -> Status:
+    incomplete = recorded.incomplete or not complete
+    return replace(
+        recorded,
+        depth=Depth.FILE,
+        incomplete=incomplete,
+        unavailable=tuple((dict(recorded.unavailable) | dict(NOT_LIVE)).items()),
+    )
+
+
+def _keys(rows: Ints, known: Ints) -> Ints:
+    """Turns rocpd's row ids into keys. `known` has the row of each key."""
+    order = np.argsort(known)
+    places = np.searchsorted(known[order], rows)
+    if (places == len(known)).any() or (known[keys := order[places]] != rows).any():
+        raise DamageError("a dispatch names a kernel or a queue that is not there")
+    return keys
+
+
+class _Process:
+    """Reads all but the records at once."""
+
+    def __init__(
+        self, path: Path, database: Database, process: int, span: Span | None, complete: bool
+    ) -> None:
+        self._path, self._process, self._span = path, process, span
+        self._kernels, self._kernel_rows = self._catalog(database, "kernel", Kernel)
+        self._queues, self._queue_rows = self._catalog(database, "queue", Queue)
+        if len(self._queues) > MAX_QUEUES or not (suffixes := table_suffixes(database)):
+            raise DamageError("it has too many queues, or no table of dispatches")
+        self._timed_table = DISPATCH_TABLE + suffixes[0]
+        query = (
+            "SELECT began, time, CAST(target AS BLOB), CAST(status AS BLOB) FROM rocterm_process WHERE id = ?"
+        )
+        if not (rows := database.rows(tuple[int, int, bytes, bytes], query, process)):
+            raise DamageError("a process is missing")
+        began, ended, target, recorded = rows[0]
+        began, ended = span or (began, ended)
+        attachments = Attachments(database, process, len(self._kernels), len(self._queues))
+        captures, notes = attachments.captures()
+        status = _as_file(from_json(recorded, Status), complete)
+        self.status = replace(status, ended=False, progress=0, notes=status.notes + notes)
+        self.opening = Batch(
+            began,
+            kernels=self._kernels,
+            queues=self._queues,
+            code_objects=tuple(self._code_objects(database)),
+            captures=captures,
+            target=from_json(target, Target),
+            status=self.status,
+            summary=None if span else attachments.summary(),
+        )
+        self.chunks = list(self._chunks(database))
+        dropped, missed = self._losses(database)
+        status = replace(self.status, ended=True, progress=1)
+        self.closing = Batch(
+            ended, samples=self._samples(database), dropped=dropped, missed=missed, status=status
+        )
+
+    def _catalog(self, database: Database, name: str, kind: type[Entry]) -> tuple[tuple[Entry, ...], Ints]:
+        query = f"SELECT rocpd_id, CAST({name} AS BLOB) FROM rocterm_{name} WHERE process = ? ORDER BY key"
+        rows = database.rows(tuple[int, bytes], query, self._process)
+        entries = tuple(from_json(text, kind) for _, text in rows)
+        if [entry.key for entry in entries] != list(range(len(entries))):
+            raise DamageError(f"a {name} is missing")
+        return entries, np.array([row for row, _ in rows], np.int64)
+
+    def _code_objects(self, database: Database) -> Iterator[CodeObject]:
+        query = (
+            "SELECT CAST(code_object AS BLOB), image FROM rocterm_code_object WHERE process = ? ORDER BY id"
+        )
+        for text, image in database.rows(tuple[bytes, str | None], query, self._process):
+            code = from_json(text, CodeObject)
+            yield replace(code, read_image=functools.partial(read_image, self._path, image))
+
+    def _chunks(self, database: Database) -> Iterator[tuple[int, int]]:
+        """Runs of rocterm_batch rows, by their first_id, that hold about CHUNK_ROWS records."""
+        source = "rocterm_batch WHERE process = ? AND latest >= ? AND earliest <= ?"
+        names = {name: name for name in ("first_id", "last_id")}
+        first, last = database.columns(names, source, self._process, *(self._span or ALL_TIME)).values()
+        sizes = last - first + 1
+        if (sizes < 1).any() or (sizes > CHUNK_ROWS).any() or (first[1:] <= last[:-1]).any():
+            raise DamageError("its batches overlap")
+        for run in np.split(first, np.flatnonzero(np.diff((np.cumsum(sizes) - 1) // CHUNK_ROWS)) + 1):
+            if len(run):
+                yield int(run[0]), int(run[-1])
+
+    def _select(
+        self, database: Database, table: str, expressions: dict[str, str], first: int, last: int
+    ) -> Columns:
+        source = (
+            f"rocterm_batch batch CROSS JOIN {table} record ON record.rowid BETWEEN first_id AND last_id "
+            "WHERE first_id BETWEEN ?1 AND ?2 AND batch.process = ?3 AND latest >= ?4 AND earliest <= ?5"
+        )
+        if self._span:
+            source += " AND `end` >= ?4 AND start <= ?5"
+        return database.columns(expressions, source, first, last, self._process, *(self._span or ALL_TIME))
+
+    def _select_own(
+        self, database: Database, table: str, dtype: np.dtype[np.void], first: int, last: int
+    ) -> Columns:
+        columns = self._select(
+            database, table, {name: quoted(name) for name in ("id", *column_names(dtype))}, first, last
+        )
+        require_keys(columns["kernel"], len(self._kernels))
+        require_keys(columns["queue"], len(self._queues))
+        return columns
+
+    def records(self, database: Database, first: int, last: int) -> tuple[Records, Records]:
+        sightings = self._select_own(database, "rocterm_sighting", SIGHTING, first, last)
+        return self._dispatches(database, first, last), to_records(sightings, SIGHTING)
+
+    def _dispatches(self, database: Database, first: int, last: int) -> Records:
+        untimed = self._select_own(database, "rocterm_untimed", DISPATCH, first, last)
+        require_keys(untimed["timing"], len(Timing))
+        mixed = len(untimed["id"]) > 0
+        timed = self._select(
+            database, self._timed_table, DISPATCH_EXPRESSIONS | ({"id": "id"} if mixed else {}), first, last
+        )
+        timed["kernel"] = _keys(timed["kernel"], self._kernel_rows)
+        timed["queue"] = _keys(timed["queue"], self._queue_rows)
+        if not mixed:
+            return to_records(timed, DISPATCH)
+        both = np.concatenate([to_records(timed, DISPATCH), to_records(untimed, DISPATCH)])
+        return both[np.argsort(np.concatenate([timed["id"], untimed["id"]]), kind="stable")]
+
+    def _losses(self, database: Database) -> tuple[int, int]:
+        query = (
+            "SELECT ifnull(sum(dropped), 0), ifnull(sum(missed), 0) FROM rocterm_loss "
+            "WHERE process = ? AND time BETWEEN ? AND ?"
+        )
+        return database.rows(tuple[int, int], query, self._process, *(self._span or ALL_TIME))[0]
+
+    def _samples(self, database: Database) -> tuple[QueueSample, ...]:
+        """The last look at each queue."""
+        query = (
+            "SELECT CAST(sample AS BLOB) FROM rocterm_queue_sample WHERE id IN "
+            "(SELECT max(id) FROM rocterm_queue_sample WHERE process = ? AND time <= ? GROUP BY queue)"
+        )
+        rows = database.rows(tuple[bytes], query, self._process, (self._span or ALL_TIME)[1])
+        samples = tuple(from_json(text, QueueSample) for (text,) in rows)
+        packets = [packet for sample in samples for packet in (*sample.pending, sample.previous) if packet]
+        require_keys([packet.kernel for packet in packets if packet.kernel is not None], len(self._kernels))
+        require_keys([sample.queue for sample in samples], len(self._queues))
+        return samples

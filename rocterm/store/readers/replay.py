@@ -1,0 +1,36 @@
+"""What every reader gives for a process."""
+
+from collections.abc import Callable, Generator
+from pathlib import Path
+
+from rocterm.model.batch import Batch
+from rocterm.model.target import Depth, Feature, Status
+from rocterm.store.status import StoreError
+
+Span = tuple[int, int]
+Batches = Generator[Batch, None, None]
+# Reads the process from its start, as often as it is called, with the same kernel and queue keys each
+# time. With a span, it gives only the dispatches that overlap it. Its last batch has `status.ended`.
+Replay = Callable[[Span | None], Batches]
+
+MAX_PROCESSES = 4096  # in one file
+ALL_TIME = -(1 << 63), (1 << 63) - 1
+
+NOT_LIVE = tuple(
+    (feature, "This is a file. Attach to a running process for that.")
+    for feature in (Feature.WATCH, Feature.TRACE, Feature.ATT)
+)
+
+
+def foreign_status(*notes: str) -> Status:
+    """For a file of another tool's."""
+    no_backlog = Feature.BACKLOG, "The file does not record what waited in its queues."
+    return Status(Depth.FILE, progress=0, notes=notes, unavailable=(*NOT_LIVE, no_backlog))
+
+
+def require_few_processes(path: Path, count: int) -> None:
+    if count > MAX_PROCESSES:
+        raise StoreError(
+            f"{path} holds more than rocterm's limit of {MAX_PROCESSES:,} processes in one file.",
+            "Record a file for each node.",
+        )

@@ -1,0 +1,169 @@
+"""Reads rocpd databases, as rocprofv3 writes them and `rocpd merge` joins them."""
+
+import contextlib
+import functools
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rocterm.model.code import CodeObject, KernelSymbol
+from rocterm.model.records import NOT_RECORDED
+from rocterm.model.target import Gpu, Target
+from rocterm.model.text import printable
+from rocterm.process.job import ALLOWED_VARIABLES, rank
+from rocterm.store import rocpd
+from rocterm.store.database import DamageError, Database, open_database, quoted
+from rocterm.store.readers.foreign import Named, Setting, Translator
+from rocterm.store.readers.replay import Batches, Replay, Span, require_few_processes
+from rocterm.store.readers.sql_table import SqlTable
+from rocterm.store.registers import all_vgprs
+from rocterm.store.status import StoreError
+from rocterm.store.stored import ROCPD_COLUMNS
+
+DISPATCH_TABLE = "rocpd_kernel_dispatch"
+DISPATCH_EXPRESSIONS = {name: quoted(column) for name, column in ROCPD_COLUMNS.items()} | {
+    name: f"ifnull({ROCPD_COLUMNS[name]}, {NOT_RECORDED})" for name in ("lds", "scratch")
+}
+NO_KERNELS = "The file holds no kernel dispatches. rocprofv3 records them with --kernel-trace."
+_URI_SIZE = re.compile(r"[#&]size=([0-9]{1,18})\b")
+
+Number = int | None
+Text = str | None
+
+
+def table_suffixes(database: Database) -> list[str]:
+    """Each run that the file holds has its own set of tables, named with its UUID."""
+    names = (re.fullmatch(f"{DISPATCH_TABLE}((?:_[0-9A-Fa-f]+)*)", name) for name in database.tables())
+    return [name[1] for name in names if name]
+
+
+def open_rocpd(path: Path, database: Database) -> list[Replay]:
+    replays: list[Replay] = []
+    for suffix in table_suffixes(database):
+        _require_known_schema(path, database, suffix)
+        query = f"SELECT id FROM rocpd_info_process{suffix} ORDER BY id"
+        if not (processes := database.rows(tuple[int], query)):
+            raise DamageError("it names no process")
+        require_few_processes(path, len(replays) + len(processes))
+        replays += [
+            functools.partial(_replay, path, suffix, id_, len(processes) == 1) for (id_,) in processes
+        ]
+    return replays
+
+
+def _require_known_schema(path: Path, database: Database, suffix: str) -> None:
+    query = f"SELECT CAST(value AS INTEGER) FROM rocpd_metadata{suffix} WHERE tag = 'schema_version'"
+    known = rocpd.get_version_triplet().major
+    if (version := database.value(int, query) or known) > known:
+        raise StoreError(
+            f"{path} has a newer rocpd schema, version {version}, and this release reads version {known}.",
+            "Upgrade rocterm, or open the CSV that `rocpd convert --output-format csv` makes of it.",
+        )
+
+
+def _replay(path: Path, suffix: str, process: int, alone: bool, span: Span | None) -> Batches:
+    name = DISPATCH_TABLE + suffix
+    with open_database(path) as database:
+        run = _Run(database, suffix, process, alone)
+        ranges = database.id_ranges(name)
+        kernels, code_objects = run.code()
+        setting = Setting(run.target(), run.gpus, code_objects, () if ranges else (NO_KERNELS,))
+
+    def describe(id_: int) -> Named:
+        return kernels.get(id_) or Named(f"unknown kernel {id_}", KernelSymbol(f"unknown kernel {id_}"))
+
+    table = SqlTable(path, name, DISPATCH_EXPRESSIONS | {"gpu": "agent_id"}, run.its_own, ranges)
+    yield from table.batches(Translator(setting, describe, span), span)
+
+
+def _json_object(text: bytes | None) -> dict[str, Any]:
+    """These columns are extras, so one that does not parse counts as empty."""
+    with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return msgspec.json.decode(text or b"{}", type=dict[str, Any])
+    return {}
+
+
+class _Run:
+    def __init__(self, database: Database, suffix: str, process: int, alone: bool) -> None:
+        self._database, self._suffix, self._process = database, suffix, process
+        self.its_own = "1" if alone else f"pid = {process}"
+        self.gpus = self._gpus()
+
+    def _gpus(self) -> dict[int, Gpu]:
+        query = (
+            "SELECT id, ifnull(type_index, id), name, product_name, CAST(extdata AS BLOB) "
+            f"FROM rocpd_info_agent{self._suffix} WHERE type = 'GPU'"
+        )
+        gpus = {}
+        for id_, index, gfx, name, more in self._database.rows(
+            tuple[int, int, Text, Text, bytes | None], query
+        ):
+            units = _json_object(more).get("cu_count")
+            gpus[id_] = Gpu(index, gfx, name, units if isinstance(units, int) else None)
+        return gpus
+
+    def target(self) -> Target:
+        query = (
+            "SELECT pid, command, hostname, CAST(environment AS BLOB), CAST(extdata AS BLOB) "
+            f"FROM rocpd_info_process{self._suffix} process "
+            f"LEFT JOIN rocpd_info_node{self._suffix} node ON node.id = nid WHERE process.id = ?"
+        )
+        if not (
+            rows := self._database.rows(
+                tuple[int, Text, Text, bytes | None, bytes | None], query, self._process
+            )
+        ):
+            raise DamageError("a process is missing")
+        pid, command, host, environment, more = rows[0]
+        found = _json_object(environment)
+        variables = {name: printable(str(found[name])) for name in sorted(ALLOWED_VARIABLES & found.keys())}
+        return Target(
+            pid or None,
+            command or "",
+            host,
+            rank(variables),
+            simulated=_json_object(more).get("simulated") is True,
+            environment=tuple(variables.items()),
+        )
+
+    def code(self) -> tuple[dict[int, Named], tuple[CodeObject, ...]]:
+        query = (
+            "SELECT id, agent_id, uri, load_base, load_size "
+            f"FROM rocpd_info_code_object{self._suffix} WHERE {self.its_own} ORDER BY id"
+        )
+        rows = self._database.rows(tuple[int, Number, Text, Number, Number], query)
+        gpus = {id_: self.gpus[agent] for id_, agent, *_ in rows if agent in self.gpus}
+        kernels = self._kernels(gpus)
+        symbols = defaultdict(list)
+        for kernel in kernels.values():
+            symbols[kernel.code_object].append(kernel.info)
+        return kernels, tuple(
+            CodeObject(
+                id_,
+                uri or "",
+                gpus[id_].gfx_target if id_ in gpus else None,
+                tuple(symbols[id_]),
+                size=int(size[1]) if (size := _URI_SIZE.search(uri or "")) else None,
+                load_base=base,
+                load_size=load_size,
+                gpu=gpus[id_].index if id_ in gpus else None,
+            )
+            for id_, _, uri, base, load_size in rows
+        )
+
+    def _kernels(self, gpus: dict[int, Gpu]) -> dict[int, Named]:
+        query = (
+            "SELECT id, code_object_id, ifnull(kernel_name, ''), display_name, arch_vgpr_count, "
+            "accum_vgpr_count, sgpr_count, group_segment_size, private_segment_size "
+            f"FROM rocpd_info_kernel_symbol{self._suffix} WHERE {self.its_own} ORDER BY id"
+        )
+        kernels = {}
+        rows = self._database.rows(tuple[int, int, str, Text, Number, Number, Number, Number, Number], query)
+        for id_, code, symbol, name, vgpr, agpr, sgpr, lds, scratch in rows:
+            vgpr = all_vgprs(vgpr, agpr, gpus[code].gfx_target if code in gpus else None)
+            info = KernelSymbol(symbol.removesuffix(".kd"), vgpr, agpr, sgpr, lds, scratch)
+            kernels[id_] = Named(name or symbol, info, code)
+        return kernels

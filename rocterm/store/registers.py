@@ -1,0 +1,17 @@
+"""A code object's VGPR count takes in its AGPRs. rocprofv3 gives the two apart."""
+
+from rocterm.model.code import KernelSymbol
+
+_SEPARATE_FILES = "gfx908"  # its count is the larger of the two, and not their sum
+
+
+def architectural_vgprs(symbol: KernelSymbol, gfx_target: str | None) -> int | None:
+    if symbol.vgpr is None or gfx_target == _SEPARATE_FILES:
+        return symbol.vgpr
+    return max(symbol.vgpr - (symbol.agpr or 0), 0)
+
+
+def all_vgprs(architectural: int | None, accumulation: int | None, gfx_target: str | None) -> int | None:
+    if architectural is None or gfx_target == _SEPARATE_FILES:
+        return architectural
+    return architectural + (accumulation or 0)

@@ -1,0 +1,1 @@
+-- Schema version 3 has no marker views: markers are rows of regions and samples.

@@ -1,0 +1,191 @@
+"""Writes one process's target, queues, code objects and kernels: in rocpd's terms, and whole in ours."""
+
+import numpy as np
+
+from rocterm.model.batch import Batch
+from rocterm.model.code import CodeObject, Kernel
+from rocterm.model.queues import Queue
+from rocterm.model.records import NOT_RECORDED, Ints, Records
+from rocterm.model.target import Gpu, Target
+from rocterm.store.columns import insert_columns, to_columns
+from rocterm.store.registers import architectural_vgprs
+from rocterm.store.stored import ROCPD_COLUMNS, blob_key, to_json
+from rocterm.store.writer.output import DISPATCH_EVENT, EMPTY_STRING, Output
+
+# Limits on code object images: for one, and for the whole file.
+USED_IMAGE_LIMITS = 128 << 20, 512 << 20
+UNUSED_IMAGE_LIMITS = 1 << 20, 32 << 20
+_STORAGE_TYPES = {"file": "FILE", "memory": "MEMORY"}
+
+
+class CatalogWriter:
+    def __init__(self, output: Output, process: int, target: Target) -> None:
+        self._output, self._process = output, process
+        self.target = target
+        self.rocpd_id = output.free_id("rocpd_info_process", target.pid)
+        self._owner = {"nid": output.node(target.host), "pid": self.rocpd_id}
+        self._agents: dict[int | None, int] = {}
+        self._threads: set[int] = set()
+        self._queues: dict[int, tuple[int, int]] = {}  # by key: its row, and its agent's
+        self._kernel_rows: Ints = np.empty(0, np.int64)
+        self._code: dict[int, CodeObject] = {}
+        self._code_rows: dict[int | None, int] = {}
+        self._images: dict[int, str] = {}
+        self._used: set[int] = set()
+        self._stream = output.free_id("rocpd_info_stream", 0)
+        output.put("rocpd_info_stream", id=self._stream, **self._owner, name="Unknown stream")
+
+    def write(self, batch: Batch) -> None:
+        if batch.target:
+            self.target = batch.target
+            for gpu in batch.target.gpus:
+                self._write_agent(gpu.index, gpu)
+        for queue in batch.queues:
+            self._write_queue(queue)
+        self._code.update((code.id, code) for code in batch.code_objects)
+        newly_used = {kernel.code_object for kernel in batch.kernels} - self._used
+        changed = {code.id: code for code in batch.code_objects}
+        changed |= {id_: self._code[id_] for id_ in newly_used if id_ in self._code}
+        self._used.update(id_ for id_ in newly_used if id_ is not None)
+        for code in changed.values():
+            self._write_code_object(code)
+        if batch.kernels:
+            self._kernel_rows = np.append(self._kernel_rows, list(map(self._write_kernel, batch.kernels)))
+
+    def write_process(self, began: int, time: int) -> None:
+        self._output.put(
+            "rocpd_info_process",
+            id=self.rocpd_id,
+            nid=self._owner["nid"],
+            pid=self.target.pid or 0,
+            init=began,
+            fini=time,
+            start=began,
+            end=time,
+            command=self.target.command,
+            environment=to_json(dict(self.target.environment)),
+            extdata=to_json({"simulated": True} if self.target.simulated else {}),
+        )
+
+    def write_timed(self, ids: Ints, dispatches: Records) -> None:
+        for thread in set(np.unique(dispatches["thread"]).tolist()) - self._threads:
+            self._threads.add(thread)
+            if not self._output.has("rocpd_info_thread", thread):
+                self._output.put("rocpd_info_thread", id=thread, **self._owner, tid=thread)
+        ours = to_columns(dispatches)
+        queue_rows = np.array([self._queues[key] for key in range(len(self._queues))], np.int64)
+        ours["queue"], agents = queue_rows[ours["queue"]].T
+        ours["kernel"] = self._kernel_rows[ours["kernel"]]
+        insert_columns(
+            self._output.connection,
+            self._output.table("rocpd_kernel_dispatch"),
+            {
+                "id": ids,
+                "agent_id": agents,
+                **{column: ours[name] for name, column in ROCPD_COLUMNS.items()},
+                **self._owner,
+                "stream_id": self._stream,
+                "region_name_id": EMPTY_STRING,
+                "event_id": DISPATCH_EVENT,
+            },
+            unknown={ROCPD_COLUMNS[name]: NOT_RECORDED for name in ("lds", "scratch")},
+        )
+
+    def _write_agent(self, index: int | None, gpu: Gpu | None) -> None:
+        name = gpu.name if gpu else None
+        if self.target.simulated:
+            name = f"{name or 'GPU'} (simulated)"
+        # ROCm's tools take any extdata for a whole agent record, most of which we cannot fill.
+        self._agents[index] = self._output.put(
+            "rocpd_info_agent",
+            id=self._agents[index]
+            if index in self._agents
+            else self._output.free_id("rocpd_info_agent", index),
+            **self._owner,
+            type="GPU",
+            absolute_index=index,
+            logical_index=index,
+            type_index=index,
+            name=gpu.gfx_target if gpu else None,
+            product_name=name,
+            user_name=name,
+        )
+
+    def _agent(self, index: int | None) -> int:
+        if index is None and len(self.target.gpus) == 1:
+            index = self.target.gpus[0].index
+        if index not in self._agents:
+            self._write_agent(index, None)
+        return self._agents[index]
+
+    def _write_queue(self, queue: Queue) -> None:
+        if queue.key in self._queues:
+            row, _ = self._queues[queue.key]
+        else:
+            row = self._output.free_id("rocpd_info_queue", queue.id)
+            self._output.put("rocpd_info_queue", id=row, **self._owner, name=f"Queue {queue.id}")
+        self._queues[queue.key] = row, self._agent(queue.gpu)
+        self._output.put(
+            "rocterm_queue", process=self._process, key=queue.key, rocpd_id=row, queue=to_json(queue)
+        )
+
+    def _code_row(self, code_id: int | None) -> int:
+        """rocpd wants a code object for every kernel, so those without one share a blank row."""
+        if code_id not in self._code_rows:
+            row = self._output.free_id("rocpd_info_code_object", code_id)
+            self._code_rows[code_id] = self._output.put("rocpd_info_code_object", id=row, **self._owner)
+        return self._code_rows[code_id]
+
+    def _write_code_object(self, code: CodeObject) -> None:
+        row = self._output.put(
+            "rocpd_info_code_object",
+            id=self._code_row(code.id),
+            **self._owner,
+            agent_id=self._agent(code.gpu),
+            uri=code.uri,
+            load_base=code.load_base,
+            load_size=code.load_size,
+            load_delta=code.load_base,
+            storage_type=_STORAGE_TYPES.get(code.uri.partition(":")[0]),
+        )
+        self._output.put(
+            "rocterm_code_object",
+            process=self._process,
+            id=code.id,
+            rocpd_id=row,
+            code_object=to_json(code),
+            image=self._image(code),
+        )
+
+    def _image(self, code: CodeObject) -> str | None:
+        each, in_all = USED_IMAGE_LIMITS if code.id in self._used else UNUSED_IMAGE_LIMITS
+        room = min(each, in_all - self._output.image_bytes)
+        wanted = code.id not in self._images and (code.size or 0) <= room
+        if wanted and (image := code.read_image()) and len(image) <= room:
+            rows = self._output.connection.total_changes
+            self._images[code.id] = blob_key(self._output.blob(image))
+            if self._output.connection.total_changes > rows:  # ranks load the same images
+                self._output.image_bytes += len(image)
+        return self._images.get(code.id)
+
+    def _write_kernel(self, kernel: Kernel) -> int:
+        info = kernel.info
+        code = None if kernel.code_object is None else self._code.get(kernel.code_object)
+        base = code.load_base if code else None
+        row = self._output.put(
+            "rocpd_info_kernel_symbol",
+            **self._owner,
+            code_object_id=self._code_row(kernel.code_object),
+            kernel_name=f"{info.symbol}.kd",
+            display_name=kernel.name,
+            kernel_object=None if base is None or info.descriptor is None else base + info.descriptor,
+            group_segment_size=info.lds,
+            private_segment_size=info.scratch,
+            sgpr_count=info.sgpr,
+            arch_vgpr_count=architectural_vgprs(info, code.gfx_target if code else None),
+            accum_vgpr_count=info.agpr,
+        )
+        self._output.put(
+            "rocterm_kernel", process=self._process, key=kernel.key, rocpd_id=row, kernel=to_json(kernel)
+        )
+        return row

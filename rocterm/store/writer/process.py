@@ -1,0 +1,157 @@
+"""Writes one process's batches."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rocterm.model.activity import Activity
+from rocterm.model.batch import Batch, Summary
+from rocterm.model.capture import Capture
+from rocterm.model.queues import QueueSample
+from rocterm.model.records import Ints, Records, Timing
+from rocterm.model.target import Depth, Status, Target
+from rocterm.model.units import SECOND
+from rocterm.store.columns import CHUNK_ROWS, insert_columns, to_columns
+from rocterm.store.stored import StoredActivity, StoredSummary, to_json
+from rocterm.store.writer.catalog import CatalogWriter
+from rocterm.store.writer.output import Output
+
+SAMPLE_PERIOD_NS = SECOND // 2
+
+
+@dataclass(frozen=True)
+class _SampleRow:
+    id: int
+    created: int
+    time: int
+    sample: QueueSample
+
+
+class ProcessWriter:
+    def __init__(self, output: Output, process: int, target: Target) -> None:
+        self._output, self._process = output, process
+        self._catalog = CatalogWriter(output, process, target)
+        self._status: Status | None = None
+        self._began = self._time = 0
+        self._samples: dict[int, _SampleRow] = {}
+
+    def write(self, batch: Batch) -> None:
+        self._time = max(self._time, batch.time)
+        self._began = batch.summary.began if batch.summary else self._began or batch.time
+        self._catalog.write(batch)
+        self._write_process(batch.status)
+        self._write_records(batch)
+        for sample in batch.samples:
+            self._write_sample(sample)
+        for capture in batch.captures:
+            self._write_capture(capture)
+        if batch.summary:
+            self._write_summary(batch.summary)
+
+    def _write_process(self, status: Status | None) -> None:
+        if status:
+            traced = self._status is not None and self._status.recorded_at is Depth.TRACE
+            depth = status.recorded_at if status.depth is Depth.FILE else status.depth
+            self._status = replace(status, recorded_at=Depth.TRACE if traced else depth)
+        self._catalog.write_process(self._began, self._time)
+        self._output.put(
+            "rocterm_process",
+            id=self._process,
+            rocpd_id=self._catalog.rocpd_id,
+            began=self._began,
+            time=self._time,
+            target=to_json(self._catalog.target),
+            status=to_json(self._status or Status(Depth.WATCH)),
+        )
+
+    def _write_records(self, batch: Batch) -> None:
+        for first in range(0, len(batch.dispatches), CHUNK_ROWS):
+            dispatches = batch.dispatches[first : first + CHUNK_ROWS]
+            ids = self._write_batch_row(dispatches) + np.arange(len(dispatches))
+            timed = dispatches["timing"] == Timing.TIMED
+            if timed.any():
+                self._catalog.write_timed(ids[timed], dispatches[timed])
+            if not timed.all():
+                self._insert("rocterm_untimed", dispatches[~timed], id=ids[~timed])
+        for first in range(0, len(batch.sightings), CHUNK_ROWS):
+            sightings = batch.sightings[first : first + CHUNK_ROWS]
+            ids = self._write_batch_row(sightings) + np.arange(len(sightings))
+            self._insert("rocterm_sighting", sightings, id=ids)
+        if batch.dropped or batch.missed:
+            self._output.put(
+                "rocterm_loss",
+                process=self._process,
+                time=self._time,
+                dropped=batch.dropped,
+                missed=batch.missed,
+            )
+
+    def _write_batch_row(self, records: Records) -> int:
+        first_id = self._output.claim_record_ids(len(records))
+        self._output.put(
+            "rocterm_batch",
+            first_id=first_id,
+            last_id=first_id + len(records) - 1,
+            process=self._process,
+            earliest=int(records["start"].min()),
+            latest=int(records["end"].max()),
+        )
+        return first_id
+
+    def _insert(self, table: str, records: Records, **more: Ints) -> None:
+        insert_columns(
+            self._output.connection, table, {"process": self._process, **more, **to_columns(records)}
+        )
+
+    def _write_sample(self, sample: QueueSample) -> None:
+        """Keeps two looks a second. The latest has all its pending packets, and the rest their head."""
+        last = self._samples.get(sample.queue)
+        if sample.still_since is None:
+            still = last and last.sample.backlog > 0 and last.sample.read_index == sample.read_index
+            sample = replace(sample, still_since=last.sample.still_since if last and still else self._time)
+        if last is None:
+            self._samples[sample.queue] = self._put_sample(None, self._time, self._time, sample)
+        elif (
+            replace(sample, still_since=None) == replace(last.sample, still_since=None) and not sample.backlog
+        ):
+            return
+        elif self._time - last.created < SAMPLE_PERIOD_NS:
+            self._samples[sample.queue] = self._put_sample(last.id, last.created, self._time, sample)
+        elif sample != last.sample:
+            self._put_sample(
+                last.id, last.created, last.time, replace(last.sample, pending=last.sample.pending[:1])
+            )
+            self._samples[sample.queue] = self._put_sample(None, self._time, self._time, sample)
+
+    def _put_sample(self, row: int | None, created: int, time: int, sample: QueueSample) -> _SampleRow:
+        row = self._output.put(
+            "rocterm_queue_sample",
+            id=row,
+            process=self._process,
+            queue=sample.queue,
+            time=time,
+            read_index=sample.read_index,
+            write_index=sample.write_index,
+            sample=to_json(sample),
+        )
+        return _SampleRow(row, created, time, sample)
+
+    def _write_capture(self, capture: Capture) -> None:
+        engines = tuple((number, self._output.blob(data)) for number, data in capture.engines)
+        code = tuple(replace(each, image=self._output.blob(each.image)) for each in capture.code)
+        stored = replace(capture, engines=engines, code=code)
+        self._output.put("rocterm_capture", process=self._process, capture=to_json(stored))
+
+    def _write_summary(self, summary: Summary) -> None:
+        def store(activity: Activity) -> StoredActivity:
+            layers = np.stack([activity.calls, activity.busy_ns, activity.sampled_ns]).astype("<i8")
+            return StoredActivity(
+                activity.origin, activity.width, layers.shape[2], self._output.blob(layers.tobytes())
+            )
+
+        recent, shapes = (
+            self._output.blob(records.tobytes()) for records in (summary.recent, summary.shapes)
+        )
+        stored = StoredSummary(summary.began, recent, shapes, store(summary.overview), store(summary.latest))
+        self._output.put("rocterm_summary", process=self._process, summary=to_json(stored))
+        self._insert("rocterm_total", summary.totals)

@@ -1,0 +1,38 @@
+"""Writes batches to a file, and reads files back as frames."""
+
+import contextlib
+import sqlite3
+
+from rocterm.model.job import JobFrame
+from rocterm.sources.file import open_replays
+from rocterm.store.recorder import Recorder
+from tests.support.batches import frame_of
+
+
+def record(path, *processes):
+    """Each process is a list of batches."""
+    recorder = Recorder(path)
+    for number, batches in enumerate(processes):
+        for batch in batches:
+            recorder.write(number, batch)
+    recorder.finish()
+    return path
+
+
+def read_job(*paths, span=None):
+    replays = enumerate(open_replays(paths))
+    return JobFrame(tuple(frame_of(*replay(span), process=number) for number, replay in replays))
+
+
+def read_frame(path, span=None):
+    (frame,) = read_job(path, span=span).frames
+    return frame
+
+
+def totals(frame_or_job):
+    return {row.name: (row.calls, row.total_ns) for row in frame_or_job.kernel_table()}
+
+
+def query(path, statement, *values):
+    with contextlib.closing(sqlite3.connect(path)) as connection, connection:
+        return connection.execute(statement, values).fetchall()
