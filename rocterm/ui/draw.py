@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from rocterm.ui.runs import Line, Run
 from rocterm.ui.theme import Ink
 
-_WIDE = " ▏▎▍▌▋▊▉█"
+WIDE = " ▏▎▍▌▋▊▉█"
 TALL = " ▁▂▃▄▅▆▇█"
 _HEAT = (Ink.BLUE, Ink.TEAL, Ink.GOLD, Ink.ORANGE, Ink.BAD)
 
@@ -19,7 +19,7 @@ def eighths(share: float, cells: int = 1) -> int:
 def bar(share: float | None, width: int, ink: Ink = Ink.ACCENT) -> Run:
     """A solid bar, `width` cells wide, to an eighth of a cell."""
     whole, part = divmod(eighths(share or 0, width), 8)
-    return Run(("█" * whole + _WIDE[part]).ljust(width)[:width], ink)
+    return Run(("█" * whole + WIDE[part]).ljust(width)[:width], ink)
 
 
 def meter(share: float | None, width: int, ink: Ink = Ink.ACCENT) -> Line:

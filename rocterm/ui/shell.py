@@ -1,7 +1,7 @@
 """What every rocterm app has: styles, themes and the keys that work anywhere."""
 
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from textual.app import App
 from textual.binding import Binding, BindingType
@@ -32,6 +32,10 @@ class Shell(App[Result]):
             self.register_theme(each)
         few_colours = self.no_color or self.console.color_system == "standard"
         self.theme = theme.PLAIN if few_colours else theme.DARK
+
+    def notify(self, message: str, **options: Any) -> None:
+        """A message may hold a name from the target, so it is never markup."""
+        super().notify(message, **options | {"markup": False})
 
     def action_next_theme(self) -> None:
         names = [each.name for each in theme.THEMES]

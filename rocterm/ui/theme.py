@@ -38,7 +38,7 @@ SERIES = (Ink.BLUE, Ink.ORANGE, Ink.TEAL, Ink.VIOLET, Ink.LIME, Ink.PINK, Ink.GO
 _NAMES = (DARK, LIGHT, PLAIN)
 
 
-def _colour(ink: Ink, theme: str) -> str:
+def colour(ink: Ink, theme: str) -> str:
     return ink.value[_NAMES.index(theme)]
 
 
@@ -46,16 +46,16 @@ def _colour(ink: Ink, theme: str) -> str:
 def style(theme: str, ink: Ink, paper: Ink | None, bold: bool) -> Style:
     """With no paper, the widget's own background shows."""
     if theme != PLAIN:
-        return Style(color=_colour(ink, theme), bgcolor=paper and _colour(paper, theme), bold=bold or None)
+        return Style(color=colour(ink, theme), bgcolor=paper and colour(paper, theme), bold=bold or None)
     if paper is None or paper in (Ink.PANEL, Ink.BACKGROUND):
-        return Style(color=_colour(ink, theme), bold=bold or None)
+        return Style(color=colour(ink, theme), bold=bold or None)
     if paper is Ink.CURSOR:
-        return Style(color=_colour(ink, theme), bold=True, underline=True)
-    return Style(color=_colour(paper, theme), reverse=True, bold=bold or None)
+        return Style(color=colour(ink, theme), bold=True, underline=True)
+    return Style(color=colour(paper, theme), reverse=True, bold=bold or None)
 
 
 def _theme(name: str) -> Theme:
-    css = {ink: ("ansi_" if name == PLAIN else "") + _colour(ink, name) for ink in Ink}
+    css = {ink: ("ansi_" if name == PLAIN else "") + colour(ink, name) for ink in Ink}
     return Theme(
         name,
         primary=css[Ink.ACCENT],
@@ -69,7 +69,7 @@ def _theme(name: str) -> Theme:
         panel=css[Ink.PANEL],
         dark=name != LIGHT,
         ansi=name == PLAIN,
-        variables={f"ink-{ink.name.lower()}": colour for ink, colour in css.items()}
+        variables={f"ink-{ink.name.lower()}": value for ink, value in css.items()}
         | ({"ansi-background": "ansi_black", "ansi-foreground": "ansi_white"} if name == PLAIN else {}),
     )
 

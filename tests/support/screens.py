@@ -3,10 +3,17 @@
 import asyncio
 import time
 
+from rocterm.ui.picture import as_svg, as_text, screen_rows
+
 
 def screen_text(app):
     """What the top screen shows."""
-    return "\n".join(strip.text.rstrip() for strip in app.screen._compositor.render_strips())
+    return as_text(screen_rows(app))
+
+
+def picture(app):
+    """The top screen as SVG."""
+    return as_svg(screen_rows(app), "rocterm", app.theme)
 
 
 async def until(condition, what, timeout=30):

@@ -1,4 +1,25 @@
 import pytest
+from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
+
+
+class TextFile(SingleFileSnapshotExtension):
+    _write_mode = WriteMode.TEXT
+    file_extension = "txt"
+
+
+class SvgFile(TextFile):
+    file_extension = "svg"
+
+
+@pytest.fixture
+def text_snapshot(snapshot):
+    """Equal to the text that it last saw under `pytest --snapshot-update`."""
+    return snapshot.use_extension(TextFile)
+
+
+@pytest.fixture
+def svg_snapshot(snapshot):
+    return snapshot.use_extension(SvgFile)
 
 
 @pytest.fixture(autouse=True)

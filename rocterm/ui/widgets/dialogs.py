@@ -10,6 +10,8 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Input
 
+from rocterm.model.errors import RoctermError
+from rocterm.model.text import printable
 from rocterm.ui.runs import Line, Run, fit, muted, wrap
 from rocterm.ui.theme import Ink
 from rocterm.ui.widgets.bars import KeyBar
@@ -54,6 +56,21 @@ class Reader(Dialog[None]):
     def __init__(self, title: str, layout: Layout, *, classes: str = "wide") -> None:
         self.document = Document(layout)
         super().__init__(title, self.document, classes=classes)
+
+
+class Refusal(Reader):
+    """Why something cannot be done, and what to do next."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "close", show=False)]
+
+    def __init__(self, title: str, error: RoctermError | str) -> None:
+        parts = [error] if isinstance(error, str) else [error.cause, error.advice]
+
+        def text(width: int) -> list[Line]:
+            safe = ("\n".join(map(printable, part.split("\n"))) for part in parts)
+            return [[], *(runs for part in safe for runs in (*wrap(part, width), []))]
+
+        super().__init__(title, text, classes="")
 
 
 class Choice(Dialog[str]):

@@ -16,6 +16,7 @@ from rocterm.ui.theme import Ink
 from rocterm.ui.widgets.lines import ScrollingView
 
 GAP = 2
+LUXURY = 4  # a column with this `drop`, or a higher one, makes way for another's `wish`
 
 Values = npt.NDArray[Any] | Sequence[float | None] | Sequence[str]
 
@@ -32,11 +33,14 @@ class Column:
     grow: int = 0  # its part of the spare width
     most: int | None = None  # how wide it may grow
     drop: int = 0  # when room is short, the highest goes first; 0 stays
+    wish: int = 0  # the width that it reads well at
 
 
 def arrange(columns: Sequence[Column], width: int) -> list[tuple[Column, int]]:
     """The columns that fit, each with its width."""
     kept = list(columns)
+    while sum(max(c.width, c.wish) + GAP for c in kept) > width + GAP and any(c.drop >= LUXURY for c in kept):
+        kept.remove(max(reversed(kept), key=lambda c: c.drop))
     while (spare := width + GAP - sum(c.width + GAP for c in kept)) < 0 and any(c.drop for c in kept):
         kept.remove(max(reversed(kept), key=lambda c: c.drop))
     widths = [c.width for c in kept]
@@ -122,6 +126,11 @@ class Table(ScrollingView):
             if not self.top <= position < self.top + self.page:
                 self.top = position - self.page // 2
             self._place(position)
+
+    def release(self) -> None:
+        """Lets the cursor ride the top row again."""
+        self._held, self.cursor = None, 0
+        self.repaint()
 
     def _sort(self) -> None:
         self.order = self._rows

@@ -1,0 +1,59 @@
+"""Checks the terminal, and spells the screen in ASCII where the locale asks for that."""
+
+import codecs
+import io
+import locale
+import os
+import sys
+
+from rich.cells import cell_len
+
+from rocterm.model.errors import RoctermError
+
+_LOOKALIKES = {
+    "-": "─╌–",
+    "=": "━▄▅",
+    "|": "│▏▎▍▐",
+    "+": "╭╮╰╯┴✓",
+    "#": "█▉▊▋▆▇",
+    "_": "▁▂▃",
+    ":": "░",
+    "%": "▒",
+    ".": "·…",
+    "*": "●◆",
+    "x": "×✕",
+    "u": "µ",
+    "^": "▲↑",
+    "v": "▼↓",
+    ">": "▸▶→⏎▌",
+    "<": "◀←",
+    "'": "°",
+}
+_ASCII = {drawn: plain for plain, group in _LOOKALIKES.items() for drawn in group}
+
+
+def _lookalikes(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end]
+    return "".join(_ASCII.get(each, "?" * cell_len(each)) for each in text), error.end
+
+
+codecs.register_error("rocterm-lookalikes", _lookalikes)
+
+
+def require_terminal() -> None:
+    """Textual reads standard input and draws on standard error. Piped output asks for text instead."""
+    advice = (
+        "Run it in a terminal (over SSH, with `ssh -t`), or get text from `rocterm ps`, `dump` or `report`."
+    )
+    for descriptor, name in enumerate(("input", "output", "error")):
+        if not os.isatty(descriptor):
+            raise RoctermError(f"The screen needs a terminal, and standard {name} is not one.", advice)
+    if os.environ.get("TERM") == "dumb":
+        raise RoctermError("The screen cannot be drawn with TERM=dumb.", advice)
+
+
+def follow_locale() -> None:
+    """Python writes UTF-8 even under LC_ALL=C."""
+    if isinstance(sys.__stderr__, io.TextIOWrapper):
+        sys.__stderr__.reconfigure(encoding=locale.nl_langinfo(locale.CODESET), errors="rocterm-lookalikes")
