@@ -38,4 +38,5 @@ static inline int64_t smaller_of(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int32_t cycles(int64_t span) { return (int32_t)smaller_of(larger_of(span, 0), INT32_MAX); }
 
 static inline int64_t end_of(const decoder_instruction *record) { return record->time + record->duration; }
+static inline void set_stall(decoder_instruction *record, int64_t span) { record->stall = span & 0xFFFFFF; }
 static inline bool is_known(decoder_pc pc) { return pc.address || pc.code_object; }

@@ -29,7 +29,7 @@ static const struct mnemonic {
     {"s_barrier", CATEGORY_IMMED, ROLE_BARRIER},
     {"s_waitcnt", CATEGORY_IMMED, ROLE_LANDMARK},
     {"s_nop", CATEGORY_IMMED, ROLE_PLAIN},
-    {"s_endpgm", CATEGORY_IMMED, ROLE_PLAIN},
+    {"s_endpgm", CATEGORY_IMMED, ROLE_PROGRAM_END},
     {"s_setprio", CATEGORY_IMMED, ROLE_PLAIN},
     {"s_sleep", CATEGORY_IMMED, ROLE_PLAIN},
     {"s_wakeup", CATEGORY_IMMED, ROLE_PLAIN},

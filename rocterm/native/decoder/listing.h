@@ -9,6 +9,7 @@ enum line_role {
     ROLE_BRANCH,
     ROLE_COMPUTED_JUMP,
     ROLE_BARRIER,
+    ROLE_PROGRAM_END,
     ROLE_SCALED_MATRIX,
     ROLE_LANDMARK, /* always leaves a record, so a walk that finds none has lost its place */
 };

@@ -3,6 +3,7 @@
 #include "tokens.h"
 
 enum { MOST_MISSES = 1000 }; /* lines in a row that may leave no record */
+enum { CATEGORY_JOINED = CATEGORY_UNTYPED - 1 }; /* now part of the next record */
 
 struct walk {
     struct wave *wave;
@@ -38,18 +39,38 @@ static void widen_scaled_matrix(const struct wave *wave, decoder_instruction *re
     record->duration = cycles(end - record->time);
 }
 
+/* A barrier leaves one record on arrival, and one on release. They become one wait. */
+static void join_barrier(decoder_instruction *arrival, decoder_instruction *release)
+{
+    int64_t start = smaller_of(arrival->time + arrival->stall, release->time);
+    release->duration = cycles(end_of(release) - start);
+    set_stall(release, release->duration);
+    release->time = start;
+    release->pc = arrival->pc;
+    arrival->category = CATEGORY_JOINED;
+}
+
+/* The end of a program is held back until the wave's memory work is done, with no stall to show for it. */
+static void widen_program_end(const struct wave *wave, decoder_instruction *record)
+{
+    int64_t end = record->time + record->stall + TICK;
+    if (!record->stall && record != wave->records.items)
+        record->time = smaller_of(record->time, end_of(record - 1));
+    record->duration = cycles(end - record->time);
+}
+
 static void accept(struct walk *walk)
 {
     struct line *line = walk->line;
     decoder_instruction *record = &walk->wave->records.items[walk->record++];
     record->pc = line->pc;
 
-    /* A barrier leaves one record on arrival, and one on release. */
-    bool arrived = line->role == ROLE_BARRIER && record->category == CATEGORY_MESSAGE;
-    if (arrived && walk->record < walk->wave->records.count) {
+    if (record->category == CATEGORY_MESSAGE && line->role == ROLE_PROGRAM_END)
+        widen_program_end(walk->wave, record);
+    if (record->category == CATEGORY_MESSAGE && line->role == ROLE_BARRIER &&
+        record != LAST(walk->wave->records) && record[1].category == CATEGORY_IMMED) {
+        join_barrier(record, record + 1);
         walk->record++;
-        if (record[1].category == CATEGORY_IMMED)
-            record[1].pc = line->pc;
     }
     bool taken = line->role == ROLE_BRANCH && record->category == CATEGORY_JUMP;
     walk->line = taken ? branch_target(walk->listing, line) : line_after(walk->listing, line);
@@ -102,7 +123,7 @@ static bool step(struct walk *walk)
     return ++walk->misses < MOST_MISSES;
 }
 
-bool place_records(struct wave *wave, struct listing *listing)
+static bool walk_wave(struct wave *wave, struct listing *listing)
 {
     struct walk walk = {.wave = wave, .listing = listing};
     size_t count = wave->records.count, anchors = wave->anchors.count;
@@ -128,4 +149,15 @@ bool place_records(struct wave *wave, struct listing *listing)
                 return false;
     }
     return whole && walk.record >= count;
+}
+
+bool place_records(struct wave *wave, struct listing *listing)
+{
+    bool whole = walk_wave(wave, listing);
+    size_t kept = 0;
+    for (size_t i = 0; i < wave->records.count; i++)
+        if (wave->records.items[i].category != CATEGORY_JOINED)
+            wave->records.items[kept++] = wave->records.items[i];
+    wave->records.count = kept;
+    return whole;
 }

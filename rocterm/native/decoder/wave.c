@@ -35,8 +35,6 @@ static const struct instruction_type {
     [TYPE_TRAP] = {.category = CATEGORY_CONTEXT},
 };
 
-static void set_stall(decoder_instruction *record, int64_t span) { record->stall = span & 0xFFFFFF; }
-
 static bool expect_address(struct wave *wave, size_t record)
 {
     return APPEND(wave->anchors, (struct anchor){.record = record});
