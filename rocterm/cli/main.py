@@ -1,13 +1,14 @@
 """Finds the command, and turns a refusal into one plain message."""
 
 import importlib
+import os
 import sys
 
 import click
 
 from rocterm import __version__
+from rocterm.cli.messages import say
 from rocterm.model.errors import RoctermError
-from rocterm.model.text import printable
 
 # Listed here so that --help imports none of them.
 COMMANDS = {
@@ -48,13 +49,20 @@ class LazyGroup(click.Group):
     cls=LazyGroup, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
 )
 @click.version_option(__version__, message="rocterm %(version)s")
-def rocterm() -> None:
+@click.pass_context
+def rocterm(context: click.Context) -> None:
     """A live terminal profiler for AMD GPU jobs. With no command, pick among this node's GPU processes."""
+    if context.invoked_subcommand is None:
+        from rocterm.cli.pick import pick_and_attach
+
+        pick_and_attach(context)
 
 
 def main() -> None:
+    # NumPy would start a thread for each of a node's hundreds of cores, and we multiply no matrices.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     try:
         rocterm(prog_name="rocterm")
     except RoctermError as error:
-        click.echo("rocterm: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
-        sys.exit(1)
+        say(error)
+        sys.exit(error.exit_status)

@@ -7,6 +7,7 @@ import sys
 
 import click
 
+from rocterm.cli.tables import table
 from rocterm.model import units
 from rocterm.model.target import Gpu
 from rocterm.process.discovery import GpuProcess, gpu_processes, require_gpu_owners
@@ -44,11 +45,9 @@ def _gpu_row(gpu: Gpu) -> tuple[object, ...]:
 
 
 def _print_table(rows: list[tuple[object, ...]]) -> None:
-    cells = [[units.UNKNOWN if cell is None else str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     limit = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-    for row in cells:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip()[:limit])
+    for line in table(rows):
+        click.echo(line[:limit])
 
 
 def _as_json(process: GpuProcess) -> dict[str, object]:

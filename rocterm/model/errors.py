@@ -4,6 +4,8 @@
 class RoctermError(Exception):
     """A refusal: what stopped us, and what the user can do next. Both are whole sentences."""
 
+    exit_status = 1
+
     def __init__(self, cause: str, advice: str) -> None:
         super().__init__(cause, advice)
         self.cause = cause

@@ -34,6 +34,10 @@ def _runtime(process: Process, maps: list[Mapping]) -> str | None:
     return f"{path} ({product} {version})" if "." in version else path
 
 
+def has_gpu_runtime(process: Process) -> bool:
+    return any(RUNTIME.fullmatch(mapping.path) for mapping in process.maps())
+
+
 def _gpus(process: Process, devices: Devices, sysfs: Path) -> tuple[Gpu, ...]:
     used = gpu_usage(process, devices, sysfs)
     if devices.simulated:

@@ -6,7 +6,7 @@ import re
 import shlex
 import signal
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rocterm.model.errors import RoctermError
@@ -25,12 +25,25 @@ class LaunchError(RoctermError):
         self.exit_status = exit_status  # as a shell would give
 
 
+def inherited_environment() -> dict[str, str]:
+    """The variables that we were started with, without those that Python or we have set since."""
+    entries = (
+        os.fsdecode(entry).partition("=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0")
+    )
+    return {name: value for name, _, value in entries if name}
+
+
+def shell_status(status: int) -> int:
+    return status if status >= 0 else 128 - status
+
+
 def _open_output(path: Path) -> int:
     try:
         return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     except OSError as error:
         raise RoctermError(
-            f"Cannot write the command's output to {path}: {error.strerror}.", "Name another file with --output."
+            f"Cannot write the command's output to {path}: {error.strerror}.",
+            "Name another file with --output.",
         ) from None
 
 
@@ -40,9 +53,7 @@ class Launched:
     Without, it shares our input, output and process group.
     """
 
-    def __init__(
-        self, command: Sequence[str], env: Mapping[str, str], output: Path | None, blocked: Iterable[int] = ()
-    ) -> None:
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], output: Path | None) -> None:
         self.command = shlex.join(map(printable, command))
         self.output = output
         self._status: int | None = None
@@ -59,7 +70,7 @@ class Launched:
                     env,
                     file_actions=redirections,
                     setsid=output is not None,
-                    setsigmask=blocked,
+                    setsigmask=(),
                     setsigdef=IGNORED_BY_PYTHON,
                 )
             except (FileNotFoundError, ValueError):
@@ -116,4 +127,6 @@ class Launched:
         except OSError as error:
             return [printable(f"Cannot read {self.output}: {error.strerror}.")]
         lines = text.removesuffix(b"\n").split(b"\n") if text else []
-        return [printable(COLOUR.sub(b"", line.rstrip(b"\r").rpartition(b"\r")[2]).expandtabs()) for line in lines]
+        return [
+            printable(COLOUR.sub(b"", line.rstrip(b"\r").rpartition(b"\r")[2]).expandtabs()) for line in lines
+        ]

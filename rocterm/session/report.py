@@ -4,7 +4,10 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
+from rocterm.att.report import trace_json
+from rocterm.att.results import Analysis
 from rocterm.model.code import CodeObject
+from rocterm.model.errors import RoctermError
 from rocterm.model.frames import Frame, QueueView
 from rocterm.model.job import JobFrame
 from rocterm.model.kernel_table import KernelRow
@@ -55,7 +58,8 @@ def _code_object(frame: Frame, code: CodeObject) -> Json:
         "size": code.size,
         "unloaded": code.unloaded_at is not None,
         "kernels": [
-            {"name": kernel.symbol} | {key: getattr(kernel, key) for key in figures} for kernel in code.kernels
+            {"name": kernel.symbol} | {key: getattr(kernel, key) for key in figures}
+            for kernel in code.kernels
         ],
     }
 
@@ -82,7 +86,7 @@ def _process(frame: Frame) -> Json:
     }
 
 
-def job_json(job: JobFrame, traces: Iterable[Json] = ()) -> Json:
+def job_json(job: JobFrame, analyses: Iterable[Analysis] = (), failures: Iterable[RoctermError] = ()) -> Json:
     """`process` is an index into `processes`. Kernels of one name are added up over all of them."""
     frames = job.frames
     return {
@@ -93,12 +97,18 @@ def job_json(job: JobFrame, traces: Iterable[Json] = ()) -> Json:
         "simulated": any(frame.target.simulated for frame in frames),
         "incomplete": any(frame.status.incomplete for frame in frames),
         "findings": [
-            {"kind": each.kind.value, "process": each.process, "summary": each.summary, "evidence": each.evidence}
+            {
+                "kind": each.kind.value,
+                "process": each.process,
+                "summary": each.summary,
+                "evidence": each.evidence,
+            }
             for each in job.findings
         ],
         "processes": [_process(frame) for frame in frames],
         "kernels": [_kernel(row) for row in job.kernel_table()],
         "queues": [_queue(frame, view) for frame in frames for view in frame.queues],
         "code_objects": [_code_object(frame, code) for frame in frames for code in frame.code_objects],
-        "traces": list(traces),
+        "traces": list(map(trace_json, analyses)),
+        "undecoded_traces": list(map(str, failures)),
     }

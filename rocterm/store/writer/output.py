@@ -24,22 +24,34 @@ _FIRST_SPARE_ID = 1 << 32
 _PATIENCE_SECONDS = 2
 
 
+def _exists(path: Path) -> StoreError:
+    return StoreError(
+        f"{path} already exists.",
+        "Choose another name, or pass --force to replace it.",
+        Status.ERROR_INVALID_ARGUMENT,
+    )
+
+
+def require_replaceable(path: Path, force: bool) -> None:
+    if not os.path.lexists(path):
+        return
+    if stat.S_IFMT(path.lstat().st_mode) not in (stat.S_IFREG, stat.S_IFLNK):
+        raise StoreError(
+            f"{path} is not a plain file.", "Choose another name.", Status.ERROR_INVALID_ARGUMENT
+        )
+    if not force:
+        raise _exists(path)
+
+
 def create_private(path: Path, force: bool) -> int:
     """Makes an empty file that only its owner can read, and returns its descriptor."""
     try:
-        if force and os.path.lexists(path):
-            if stat.S_IFMT(path.lstat().st_mode) not in (stat.S_IFREG, stat.S_IFLNK):
-                raise StoreError(
-                    f"{path} is not a plain file.", "Choose another name.", Status.ERROR_INVALID_ARGUMENT
-                )
-            path.unlink()
+        require_replaceable(path, force)
+        if force:
+            path.unlink(missing_ok=True)
         return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     except FileExistsError:
-        raise StoreError(
-            f"{path} already exists.",
-            "Choose another name, or pass --force to replace it.",
-            Status.ERROR_INVALID_ARGUMENT,
-        ) from None
+        raise _exists(path) from None
     except OSError as error:
         raise StoreError(
             f"Cannot create {path}: {error.strerror}.",

@@ -1,0 +1,28 @@
+"""rocterm attach"""
+
+from pathlib import Path
+
+import click
+
+from rocterm.cli.screen import PID, decoder_option, interval_option, show
+from rocterm.session import Session
+
+PIPED_SECONDS = 3
+
+
+@click.command("attach")
+@click.argument("pids", metavar="PID...", nargs=-1, required=True, type=PID)
+@click.option("--trace", is_flag=True, help="Load the engine, and time every kernel. Writes to the process.")
+@click.option("--readonly", is_flag=True, help="Turn off everything that would write to the process.")
+@interval_option
+@decoder_option
+def command(
+    pids: tuple[int, ...], trace: bool, readonly: bool, interval: float, decoder: Path | None
+) -> None:
+    """Watch running processes, live. Nothing is loaded into them, and nothing is stopped.
+
+    Given a launcher's PID, it takes the children that use a GPU. A process that `rocterm env` prepared is
+    traced at once. With no terminal, it looks for three seconds and prints a report.
+    """
+    with Session.attach(pids, trace=trace, readonly=readonly, decoder=decoder) as session:
+        show(session, interval, seconds=PIPED_SECONDS)

@@ -1,0 +1,44 @@
+"""rocterm demo"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from rocterm.cli.run import launch
+from rocterm.cli.screen import interval_option, show
+from rocterm.demo.runtime import conda_runtime
+from rocterm.model.errors import RoctermError
+
+PIPED_SECONDS = 12
+HANGING_RANKS = 4
+
+
+@click.command("demo")
+@click.option("--ranks", type=click.IntRange(1, 8), help="Train on this many simulated GPUs.")
+@click.option("--hang", is_flag=True, help="After a few seconds, one rank fails to enter a collective.")
+@interval_option
+def command(ranks: int | None, hang: bool, interval: float) -> None:
+    """Try rocterm on a small training job. The HIP runtime is real, and the GPU is simulated.
+
+    The first run fetches the runtime into your cache. With no terminal, it prints a report.
+    """
+    ranks = ranks or (HANGING_RANKS if hang else 1)
+    if hang and ranks == 1:
+        raise click.UsageError("One rank has no collective to hang in. Give --ranks 2 or more.")
+    job = [sys.executable, "-m", "rocterm.demo.train", *(["--ranks", str(ranks)] if ranks > 1 else [])]
+    job += ["--hang"] if hang else []
+    variables = conda_runtime().environment() | {"OPENBLAS_NUM_THREADS": "1", "VGPU_COUNT": str(ranks)}
+    with (
+        tempfile.TemporaryDirectory(prefix="rocterm-demo-") as folder,
+        launch(job, variables, Path(folder, "output.log"), None) as session,
+    ):
+        assert session.launched
+        try:
+            show(session, interval, stop_on_quit=True, seconds=PIPED_SECONDS * (1 + hang))
+            if (session.launched.exit_status or 0) > 0:
+                last_words = " ".join(session.launched.read_output()[-3:])
+                raise RoctermError(f"The demo's job failed: {last_words}", "Please report it.")
+        finally:
+            session.launched.stop()

@@ -1,0 +1,25 @@
+"""rocterm open"""
+
+from pathlib import Path
+
+import click
+
+from rocterm.cli.report import paths_argument, print_report, read_whole
+from rocterm.cli.screen import decoder_option, has_terminal, show
+from rocterm.session import Session
+
+LOADING_INTERVAL = 0.25
+
+
+@click.command("open")
+@paths_argument
+@decoder_option
+def command(paths: tuple[Path, ...], decoder: Path | None) -> None:
+    """Show files on the screen, as one job. It reads all that `rocterm report` does, and needs no ROCm."""
+    with Session.open(paths, decoder=decoder) as session:
+        if session.wait(LOADING_INTERVAL) or not has_terminal():
+            read_whole(session)
+        if has_terminal():
+            show(session, LOADING_INTERVAL)
+        else:
+            print_report(session)

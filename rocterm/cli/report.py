@@ -1,0 +1,68 @@
+"""rocterm report"""
+
+import json
+import sys
+from pathlib import Path
+
+import click
+
+from rocterm.att.report import trace_text
+from rocterm.cli.messages import say
+from rocterm.cli.screen import decoder_option
+from rocterm.cli.text_report import job_text
+from rocterm.session import Session
+from rocterm.session.report import job_json
+
+QUIET_SECONDS = 0.5
+STEPS = 1000
+
+paths_argument = click.argument(
+    "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
+
+
+def _share_read(session: Session) -> float:
+    statuses = [frame.status for frame in session.frame().frames]
+    return sum(1 if status.ended else status.progress or 0 for status in statuses) / len(statuses)
+
+
+def read_whole(session: Session) -> None:
+    """Shows a progress bar if that takes long. Raises whatever stopped the reading."""
+    if not session.wait(QUIET_SECONDS if sys.stderr.isatty() else None):
+        with click.progressbar(length=STEPS, label="Reading", file=sys.stderr) as bar:
+            while not session.wait(QUIET_SECONDS):
+                bar.update(round(STEPS * _share_read(session)) - bar.pos)
+            bar.update(STEPS - bar.pos)
+    if session.error:
+        raise session.error
+
+
+def print_report(session: Session, rows: int = 30, as_json: bool = False) -> None:
+    job = session.frame()
+    analyses, failures = session.analyse_all(job)
+    if failures and not analyses and not any(frame.queues for frame in job.frames):
+        raise failures[0]
+    if as_json:
+        click.echo(json.dumps(job_json(job, analyses, failures), indent=2))
+    else:
+        click.echo("\n\n".join([job_text(job, rows), *map(trace_text, analyses)]))
+    for failure in failures:
+        say(failure)
+
+
+@click.command("report")
+@paths_argument
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with every row.")
+@click.option(
+    "-n", "--rows", type=click.IntRange(1), default=30, show_default=True, help="Rows in each table."
+)
+@decoder_option
+def command(paths: tuple[Path, ...], as_json: bool, rows: int, decoder: Path | None) -> None:
+    """Summarise files as one job.
+
+    It reads rocterm's own files, rocprofv3's databases, kernel trace CSVs and ATT folders, .rpd files, and
+    code objects and their bundles.
+    """
+    with Session.open(paths, decoder=decoder) as session:
+        read_whole(session)
+        print_report(session, rows, as_json)

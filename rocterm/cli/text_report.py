@@ -1,0 +1,163 @@
+"""A job as plain text, for `report`, `dump`, and any command whose output is not a terminal."""
+
+from collections.abc import Iterator
+
+from rocterm.cli.tables import table
+from rocterm.codeobj.demangle import demangle_all, shorten
+from rocterm.model import units
+from rocterm.model.frames import Frame, QueueView
+from rocterm.model.job import JobFrame
+from rocterm.model.kernel_table import KernelTable
+from rocterm.model.queues import Packet
+from rocterm.model.target import Depth
+
+NAME_WIDTH = 100
+DEPTHS = {Depth.WATCH: "watched from outside", Depth.TRACE: "traced", Depth.FILE: "read from a file"}
+
+
+def _more(total: int, shown: int, noun: str) -> Iterator[str]:
+    if total > shown:
+        yield f"  and {units.plural(total - shown, 'more ' + noun)}, which --json lists"
+
+
+def _heading(frame: Frame) -> Iterator[str]:
+    target, status = frame.target, frame.status
+    gpus = (" ".join(filter(None, (f"GPU {gpu.index}", gpu.gfx_target))) for gpu in target.gpus)
+    parts = (
+        "SIMULATED GPU" if target.simulated else None,
+        None if target.pid is None else f"process {target.pid}",
+        None if target.rank is None else f"rank {target.rank}",
+        *gpus,
+        DEPTHS[status.recorded_at or status.depth],
+        target.command[:NAME_WIDTH],
+    )
+    yield ", ".join(filter(None, parts))
+    if frame.queues:
+        counts = (("timed", frame.timed), ("dropped", frame.dropped), ("missed", frame.missed))
+        figures = ", ".join(f"{count:,} {what}" for what, count in counts)
+        yield f"Dispatches: {frame.dispatches:,} in {units.duration(frame.time - frame.began)} ({figures})"
+    if frame.totals_only:
+        yield f"Totals only: {frame.totals_only:,} of them are counted, and not listed one by one."
+    if status.incomplete:
+        yield "INCOMPLETE: this was cut off before its end."
+    yield from status.notes
+
+
+def _packet(frame: Frame, packet: Packet) -> str:
+    if packet.kernel is not None:
+        grid = "x".join(map(str, packet.grid or ()))
+        return f"{shorten(frame.kernels[packet.kernel].name, NAME_WIDTH)}  grid {grid}"
+    signals = (
+        f"signal {signal.handle:#x} = {units.UNKNOWN if signal.value is None else signal.value}"
+        for signal in packet.waits_on
+    )
+    return packet.kind.value + (f" on {', '.join(signals)}" if packet.waits_on else "")
+
+
+def _queue_row(frame: Frame, view: QueueView) -> tuple[object, ...]:
+    about = "~" if view.estimated and view.busy is not None else ""
+    head = view.head_packet
+    return (
+        view.queue.id,
+        view.queue.gpu,
+        f"{view.calls:,}",
+        units.count(view.rate),
+        about + units.percent(view.busy),
+        view.backlog,
+        "destroyed" if view.queue.destroyed else head and _packet(frame, head),
+    )
+
+
+def _queues(frame: Frame, limit: int) -> Iterator[str]:
+    views = sorted(frame.queues, key=lambda view: (not view.backlog, -view.calls))[:limit]
+    headings = ("QUEUE", "GPU", "CALLS", "RATE", "BUSY", "BACKLOG", "HEAD")
+    yield from table([headings, *(_queue_row(frame, view) for view in views)], numeric=True)
+    yield from _more(len(frame.queues), limit, "queue")
+    for view in views:
+        if view.queue.blind_spot:
+            yield f"Queue {view.queue.id}: {view.queue.blind_spot}"
+        if view.sample and view.sample.pending:
+            yield f"\nWaiting in queue {view.queue.id}:"
+            if view.previous:
+                yield f"  (taken, and may still be running: {shorten(view.previous.name, NAME_WIDTH)})"
+            shown = view.sample.pending[: limit // 4 + 1]
+            yield from (f"  {packet.index:>8}  {_packet(frame, packet)}" for packet in shown)
+            if (behind := view.sample.backlog - len(shown)) > 0:
+                yield f"  and {behind:,} more"
+
+
+def _code_objects(frame: Frame, limit: int) -> Iterator[str]:
+    shown = frame.code_objects[-limit:]
+    rows = [
+        (
+            *(code.id, code.gfx_target, len(code.kernels), units.size(code.size)),
+            code.uri + ("" if code.unloaded_at is None else " (unloaded)"),
+        )
+        for code in shown
+    ]
+    yield from table([("CODE", "TARGET", "KERNELS", "SIZE", "SOURCE"), *rows], numeric=True)
+    yield from _more(len(frame.code_objects), limit, "code object")
+
+
+def _symbols(frame: Frame, limit: int) -> Iterator[str]:
+    """A file of code alone has no dispatches, so its kernels' resources are what there is to tell."""
+    kernels = [(code, kernel) for code in frame.code_objects for kernel in code.kernels]
+    names = demangle_all(kernel.symbol for _, kernel in kernels[:limit])
+    rows = [
+        (
+            code.id,
+            kernel.vgpr,
+            kernel.agpr,
+            kernel.sgpr,
+            kernel.lds,
+            kernel.scratch,
+            shorten(name, NAME_WIDTH),
+        )
+        for (code, kernel), name in zip(kernels, names, strict=False)
+    ]
+    yield from table([("CODE", "VGPR", "AGPR", "SGPR", "LDS", "SCRATCH", "KERNEL"), *rows], numeric=True)
+    yield from _more(len(kernels), limit, "kernel")
+
+
+def _kernels(kernels: KernelTable, limit: int) -> Iterator[str]:
+    about = "~" if kernels.estimated else ""
+    rows = [
+        (
+            (about if row.share is not None else "") + units.percent(row.share, 1),
+            units.duration(row.total_ns if row.timed else None),
+            f"{row.calls:,}",
+            *map(units.duration, (row.mean_ns, row.p50_ns, row.p99_ns)),
+            shorten(row.name, NAME_WIDTH),
+        )
+        for row in map(kernels.__getitem__, range(min(len(kernels), limit)))
+    ]
+    yield from table([("SHARE", "TIME", "CALLS", "MEAN", "P50", "P99", "KERNEL"), *rows], numeric=True)
+    yield from _more(len(kernels), limit, "kernel")
+
+
+def _findings(job: JobFrame) -> Iterator[str]:
+    labels = {rank.frame.process: f"{rank.label}: " for rank in job.ranks if len(job.ranks) > 1}
+    for finding in job.findings:
+        whose = "" if finding.summary.startswith(("rank ", "process ")) else labels.get(finding.process, "")
+        yield f"! {whose}{finding.summary}"
+        yield from (f"    {line}" for line in finding.evidence)
+
+
+def _sections(job: JobFrame, limit: int) -> Iterator[Iterator[str]]:
+    yield iter(job.notes)
+    yield _findings(job)
+    for frame in (rank.frame for rank in job.ranks):
+        yield _heading(frame)
+        if frame.queues:
+            yield _queues(frame, limit)
+        if frame.code_objects:
+            yield _code_objects(frame, limit)
+            if not frame.queues and not frame.captures and frame.status.depth is Depth.FILE:
+                yield _symbols(frame, limit)
+    if len(kernels := job.kernel_table()):
+        yield _kernels(kernels, limit)
+
+
+def job_text(job: JobFrame, limit: int = 30) -> str:
+    """Findings come first. No table has more than `limit` rows."""
+    return "\n\n".join(filter(None, map("\n".join, _sections(job, limit))))

@@ -1,0 +1,216 @@
+"""A job being profiled, or files being read."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rocterm.att.analysis import analyse
+from rocterm.att.results import Analysis
+from rocterm.model.aggregate import snapshot_batch
+from rocterm.model.batch import Batch
+from rocterm.model.capture import Capture, CaptureRequest
+from rocterm.model.errors import RoctermError
+from rocterm.model.job import JobFrame
+from rocterm.process.launch import Launched
+from rocterm.session.files import FileJob
+from rocterm.session.recording import Recording
+from rocterm.session.report import job_json
+
+if TYPE_CHECKING:
+    from rocterm.session.live import LiveJob
+
+AnyPath = str | os.PathLike[str]
+
+
+class Session:
+    """Made by `attach`, `launch` or `open`. Worker threads keep it current, and any thread may call it.
+
+    Closing it lets go of every process, and ends none.
+    """
+
+    def __init__(
+        self, job: "LiveJob | FileJob", recording: Recording | None, decoder: AnyPath | None
+    ) -> None:
+        self._job, self._recording = job, recording
+        self._decoder = None if decoder is None else Path(decoder)
+        self._closed = False
+
+    @classmethod
+    def attach(
+        cls,
+        pids: int | Iterable[int],
+        *,
+        trace: bool = False,
+        readonly: bool = False,
+        record: AnyPath | None = None,
+        force: bool = False,
+        decoder: AnyPath | None = None,
+    ) -> "Session":
+        """Follows these processes, or those of their descendants that use a GPU."""
+        from rocterm.session.live import LiveJob
+
+        recording = None if record is None else Recording(Path(record), force)
+        job = LiveJob(recording.write if recording else None, readonly)
+        session = cls(job, recording, decoder)
+        return session._begin(lambda: job.attach([pids] if isinstance(pids, int) else list(pids), trace))
+
+    @classmethod
+    def launch(
+        cls,
+        command: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        output: AnyPath | None = None,
+        record: AnyPath | None = None,
+        force: bool = False,
+        decoder: AnyPath | None = None,
+    ) -> "Session":
+        """Runs a command with every kernel timed. Given `output`, it runs apart from our terminal."""
+        from rocterm.session.live import LiveJob
+
+        recording = None if record is None else Recording(Path(record), force)
+        job = LiveJob(recording.write if recording else None, readonly=False)
+        variables, log = os.environ if env is None else env, None if output is None else Path(output)
+        return cls(job, recording, decoder)._begin(lambda: job.launch(command, variables, log))
+
+    @classmethod
+    def open(cls, paths: AnyPath | Iterable[AnyPath], *, decoder: AnyPath | None = None) -> "Session":
+        """Starts to read files as one job. `wait` returns once they are read."""
+        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+        return cls(FileJob([Path(path) for path in listed]), None, decoder)
+
+    def _begin(self, start: Callable[[], None]) -> "Session":
+        try:
+            start()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Takes in what is left, and finishes the recording. `frame` still answers afterwards."""
+        if self._closed:
+            return
+        self._closed = True
+        self._job.close()
+        if self._recording:
+            self._recording.finish(self.frame().findings)
+
+    @property
+    def launched(self) -> Launched | None:
+        return None if isinstance(self._job, FileJob) else self._job.launched
+
+    @property
+    def readonly(self) -> bool:
+        return not isinstance(self._job, FileJob) and self._job.readonly
+
+    @property
+    def recorded(self) -> list[Path]:
+        """The files that `record` has made so far. There is none until a process uses a GPU."""
+        return self._recording.paths if self._recording else []
+
+    @property
+    def error(self) -> Exception | None:
+        """What cut a recording or a source short. The frames keep all that came before it."""
+        errors = (
+            self._recording.error if self._recording else None,
+            *(feed.error for feed in self._job.feeds),
+        )
+        return next(filter(None, errors), None)
+
+    def frame(self) -> JobFrame:
+        job = self._job
+        ended = job.ended.is_set()  # read first, so that a frame that says so is the last
+        return JobFrame(
+            tuple(feed.frame() for feed in list(job.feeds)),
+            ended=ended,
+            exit_status=self.launched.exit_status if self.launched else None,
+            notes=job.notes,
+            span=job.span if isinstance(job, FileJob) else None,
+        )
+
+    def frames(self, interval: float = 1.0) -> Iterator[JobFrame]:
+        """A frame every `interval` seconds, and a last one when the job ends."""
+        while not self.wait(interval):
+            yield self.frame()
+        yield self.frame()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Waits for the job to end, or the files to be read, and says whether that happened."""
+        return self._job.ended.wait(timeout)
+
+    def report(self) -> dict[str, Any]:
+        """The object that `rocterm report --json` prints."""
+        job = self.frame()
+        return job_json(job, *self.analyse_all(job))
+
+    def analyse_all(self, job: JobFrame) -> tuple[list[Analysis], list[RoctermError]]:
+        """Decodes what can be, and gives the reasons for the rest."""
+        analyses, failures = [], []
+        for capture in (capture for frame in job.frames for capture in frame.captures):
+            try:
+                analyses.append(self.analyse(capture))
+            except RoctermError as error:
+                failures.append(error)
+        return analyses, failures
+
+    def save(self, path: AnyPath, *, force: bool = False) -> list[Path]:
+        """Writes a snapshot of all that is known now. It is one file, unless the name has %p or %r."""
+        job, snapshot = self.frame(), Recording(Path(path), force)
+        for frame in job.frames:
+            snapshot.write(frame.process, snapshot_batch(frame))
+        snapshot.finish(job.findings)
+        if snapshot.error:
+            raise snapshot.error
+        if not snapshot.paths:
+            raise RoctermError("There is nothing to save yet.", "Wait until the job uses a GPU.")
+        return snapshot.paths
+
+    def select_span(self, span: tuple[int, int] | None) -> None:
+        """Narrows the frames of files to a range of their time, or with None widens them again."""
+        if not isinstance(before := self._job, FileJob):
+            raise RoctermError("A live job has no past to select from.", "Record it, and open the file.")
+        after = FileJob(before.paths, span)
+        after.ended.wait()
+        self._job = after
+        before.close()
+
+    def _live_job(self) -> "LiveJob":
+        if isinstance(self._job, FileJob):
+            raise RoctermError("A file has no process behind it.", "Attach to a running job to trace it.")
+        return self._job
+
+    def set_tracing(self, on: bool, process: int | None = None) -> None:
+        """Times every kernel from now on, or goes back to watching: in one process, or in all."""
+        self._live_job().set_tracing(on, process)
+
+    def capture(
+        self,
+        process: int,
+        request: CaptureRequest,
+        progress: Callable[[str], None] = lambda _: None,
+        cancelled: threading.Event | None = None,
+    ) -> list[Capture]:
+        """Takes instruction traces, which later frames and snapshots hold too. It turns tracing on."""
+        from rocterm.att.capture import capture
+
+        job = self._live_job()
+        job.set_tracing(True, process)
+        feed = job.feeds[process]
+        captures = capture(
+            job.sources[process].ring(), request, feed.frame, progress, cancelled or threading.Event()
+        )
+        feed.add(Batch(0, captures=tuple(captures)))
+        return captures
+
+    def analyse(self, capture: Capture, cancel: threading.Event | None = None) -> Analysis:
+        """Decodes a capture, in a child process."""
+        return analyse(capture, self._decoder, cancel)

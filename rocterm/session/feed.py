@@ -1,0 +1,68 @@
+"""One process's way from a source to frames, and to a recording."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+
+from rocterm.model.aggregate import Aggregate
+from rocterm.model.batch import Batch
+from rocterm.model.errors import RoctermError
+from rocterm.model.frames import Frame
+from rocterm.model.target import Depth, Status
+from rocterm.sources.protocol import Source
+
+Sink = Callable[[int, Batch], None]
+
+
+class Feed:
+    """One thread calls `pull` and `close`. Any may call the rest."""
+
+    def __init__(self, number: int, source: Source, sink: Sink | None = None) -> None:
+        self.number = number
+        self.ended = False
+        self.error: Exception | None = None
+        self._source, self._sink = source, sink
+        self._aggregate = Aggregate(number)
+        self._status = Status(Depth.WATCH)
+        self._frame: Frame | None = None
+        self._lock = threading.Lock()
+
+    def add(self, batch: Batch) -> None:
+        self._status = batch.status or self._status
+        with self._lock:
+            self._aggregate.add(batch)
+            self._frame = None
+        if self._sink:
+            self._sink(self.number, batch)
+
+    def pull(self) -> None:
+        """Takes one batch. A source that fails ends with a note, and what it gave before stays."""
+        try:
+            self.add(self._source.poll())
+        except Exception as error:
+            self._fail(error)
+        if self._status.ended:
+            self.close()
+
+    def close(self) -> None:
+        if self.ended:
+            return
+        try:
+            last = self._source.close()
+            self.add(replace(last, status=self._status) if self.error else last)
+        except Exception as error:
+            self._fail(self.error or error)
+        self.ended = True
+
+    def _fail(self, error: Exception) -> None:
+        self.error = error
+        note = (
+            str(error) if isinstance(error, RoctermError) else f"rocterm failed: {error!r}. Please report it."
+        )
+        notes = tuple(dict.fromkeys((note, *self._status.notes)))
+        self.add(Batch(0, status=replace(self._status, ended=True, incomplete=True, notes=notes)))
+
+    def frame(self) -> Frame:
+        with self._lock:
+            self._frame = self._frame or self._aggregate.frame()
+            return self._frame
