@@ -1,12 +1,14 @@
 """What every rocterm app has: styles, themes and the keys that work anywhere."""
 
+import asyncio
+import signal
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from textual.app import App
 from textual.binding import Binding, BindingType
 
-from rocterm.ui import theme
+from rocterm.ui import terminal, theme
 
 STYLES = Path(__file__).parent.parent / "styles"
 
@@ -33,9 +35,30 @@ class Shell(App[Result]):
         few_colours = self.no_color or self.console.color_system == "standard"
         self.theme = theme.PLAIN if few_colours else theme.DARK
 
+    def take_terminal(self) -> Result | None:
+        """Runs the app. If it fails, so does the program, once Textual has shown why."""
+        terminal.require_terminal()
+        terminal.follow_locale()
+        result = self.run()
+        if self.return_code:
+            raise SystemExit(self.return_code)
+        return result
+
+    def on_load(self) -> None:
+        if not self.is_headless:
+            loop = asyncio.get_running_loop()
+            loop.add_signal_handler(signal.SIGHUP, self._hang_up)
+            loop.add_signal_handler(signal.SIGINT, self.exit)
+            loop.add_signal_handler(signal.SIGTERM, self.exit)
+
+    def _hang_up(self) -> None:
+        terminal.abandon()
+        self.exit()
+
     def notify(self, message: str, **options: Any) -> None:
         """A message may hold a name from the target, so it is never markup."""
-        super().notify(message, **options | {"markup": False})
+        options["markup"] = False
+        super().notify(message, **options)
 
     def action_next_theme(self) -> None:
         names = [each.name for each in theme.THEMES]

@@ -20,7 +20,7 @@ _LOOKALIKES = {
     ":": "░",
     "%": "▒",
     ".": "·…",
-    "*": "●◆",
+    "*": "●◆■",
     "x": "×✕",
     "u": "µ",
     "^": "▲↑",
@@ -57,3 +57,11 @@ def follow_locale() -> None:
     """Python writes UTF-8 even under LC_ALL=C."""
     if isinstance(sys.__stderr__, io.TextIOWrapper):
         sys.__stderr__.reconfigure(encoding=locale.nl_langinfo(locale.CODESET), errors="rocterm-lookalikes")
+
+
+def abandon() -> None:
+    """The terminal has closed. What is still to be written goes nowhere, and does not fail."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for descriptor in 1, 2:
+        os.dup2(nowhere, descriptor)
+    os.close(nowhere)

@@ -66,8 +66,8 @@ class Table(ScrollingView):
     """The cursor rides the top row until it is moved, and from then on stays with its row's key."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "choose", show=False),
-        Binding("s,greater_than_sign", "next_sort(1)", show=False),
+        Binding("enter", "choose", "open"),
+        Binding("s,greater_than_sign", "next_sort(1)", "sort"),
         Binding("less_than_sign", "next_sort(-1)", show=False),
         Binding("S,I", "reverse", show=False),
     ]

@@ -1,0 +1,245 @@
+"""The app: it passes each tick to the screen on top, and carries out the keys that act on the session."""
+
+from dataclasses import dataclass
+
+from textual import work
+from textual.message import Message
+
+from rocterm.model.code import Kernel
+from rocterm.model.errors import RoctermError
+from rocterm.model.target import Feature
+from rocterm.model.text import printable
+from rocterm.session import Session
+from rocterm.ui import exports, tracing
+from rocterm.ui.panes.timeline import TimelineView
+from rocterm.ui.runs import Line, muted
+from rocterm.ui.screens.job import JobScreen
+from rocterm.ui.screens.overview import OverviewScreen
+from rocterm.ui.screens.process import ProcessScreen
+from rocterm.ui.screens.waiting import WaitingScreen
+from rocterm.ui.sheets import help, output
+from rocterm.ui.sheets.code_object import CodeObjectSheet
+from rocterm.ui.sheets.kernel import KernelSheet
+from rocterm.ui.sheets.sheet import Sheet, TextSheet
+from rocterm.ui.shell import Shell
+from rocterm.ui.status_lines import Mode
+from rocterm.ui.ticker import Ticker
+from rocterm.ui.widgets.dialogs import Choice, Refusal
+
+_ACTION_KEYS = {"trace": "t", "capture": "a", "output": "o", "captures": "A"}
+
+
+class Viewer(Shell[bool]):
+    """Its result says whether the user wants the launched command stopped."""
+
+    class Ticked(Message):
+        pass
+
+    @dataclass
+    class Failed(Message):
+        error: Exception
+
+    def __init__(
+        self, session: Session, *, readonly: bool = False, interval: float = 1.0, stop_on_quit: bool = False
+    ) -> None:
+        super().__init__()
+        self._session, self._readonly, self._stop_on_quit = (
+            session,
+            readonly or session.readonly,
+            stop_on_quit,
+        )
+        self.ticker = Ticker(session, interval)
+        self._stage = self.ticker.stage
+        self._paused = self._quitting = False
+        self._rank: int | None = None  # the process that was opened from the overview
+        self._offered: list[bool] = []
+        command = session.launched.command if session.launched else ""
+        self._waiting = WaitingScreen(self._stage, command, self._output_lines)
+        self._overview = OverviewScreen(self._stage, command)
+        self._panes = ProcessScreen(self._stage, command)
+        self._output: TextSheet | None = None
+
+    def _output_lines(self, width: int) -> list[Line]:
+        return output.describe(self.ticker.output, width)
+
+    @property
+    def _wanted(self) -> JobScreen:
+        count = len(self._stage.scenes)
+        if not count:
+            return self._waiting
+        return self._overview if count > 1 and self._rank is None else self._panes
+
+    @property
+    def _base(self) -> JobScreen:
+        return next((each for each in self.screen_stack if isinstance(each, JobScreen)), self._wanted)
+
+    def on_mount(self) -> None:
+        for screen in self._waiting, self._overview, self._panes:
+            self.install_screen(screen, type(screen).__name__)
+        self.push_screen(self._wanted)
+        self.ticker.start(self._ticked)
+
+    def _ticked(self, error: Exception | None) -> None:
+        self.post_message(self.Failed(error) if error else self.Ticked())
+
+    def on_unmount(self) -> None:
+        self.ticker.stop()
+
+    def on_viewer_failed(self, event: Failed) -> None:
+        if not isinstance(event.error, RoctermError):
+            raise event.error
+        self.push_screen(Refusal("Cannot read that range", event.error))
+
+    def on_viewer_ticked(self) -> None:
+        if not self._paused:
+            self._stage = self.ticker.stage
+        self._present()
+
+    def on_job_screen_stale(self) -> None:
+        self._present()
+
+    def _present(self) -> None:
+        """Only the top screen is kept up, as a change beneath a dialog repaints the whole terminal."""
+        if not self.screen_stack or not (top := self.screen).is_mounted:
+            return
+        self.ticker.reads_output = top is self._output
+        if isinstance(top, Sheet):
+            top.present(self._stage)
+        elif isinstance(top, JobScreen) and top is not self._wanted:
+            self._wanted.stage = self._stage
+            self.switch_screen(self._wanted)
+        elif isinstance(top, JobScreen):
+            top.present(self._stage, Mode(self._paused, self._readonly, self.ticker.selecting))
+            if (offered := [self._why_not(key) is None for key in _ACTION_KEYS.values()]) != self._offered:
+                self._offered = offered
+                top.refresh_bindings()
+
+    def on_timeline_view_ranged(self, event: TimelineView.Ranged) -> None:
+        if self._stage.is_file:
+            self.ticker.select_span(event.span)
+            self._present()
+
+    def action_open_rank(self, process: int) -> None:
+        self._rank = process
+        self._panes.turn_to(process)
+        self._present()
+
+    def action_next_rank(self, step: int) -> None:
+        order = [rank.frame.process for rank in self._stage.job.ranks]
+        if self._rank is not None:
+            self.action_open_rank(order[(order.index(self._rank) + step) % len(order)])
+
+    def action_overview(self) -> None:
+        if self._rank is not None:
+            self._overview.point_at(self._rank)
+        self._rank = None
+        self._present()
+
+    def _why_not(self, key: str) -> str | None:
+        frames = self._stage.frames(self._base.process)
+        if key == "o":
+            return (
+                None
+                if self._session.launched
+                else "Only a command that `rocterm run` started has its output here."
+            )
+        if key == "A":
+            return (
+                None
+                if any(frame.captures for frame in frames)
+                else "There is no thread trace yet. Press a on a kernel."
+            )
+        if key == "a" and self._base is self._overview:
+            return "Press Enter to open a rank, and then a on one of its kernels."
+        return tracing.why_not(Feature.TRACE if key == "t" else Feature.ATT, frames, self._readonly)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action in _ACTION_KEYS:
+            return self._why_not(_ACTION_KEYS[action]) is None
+        if action == "pause":
+            return not self._stage.is_file
+        return bool(self._stage.scenes) if action == "export" else True
+
+    def action_explain(self, key: str) -> None:
+        if reason := self._why_not(key):
+            self.push_screen(Refusal("Not available", reason))
+
+    def action_pause(self) -> None:
+        self._paused = not self._paused
+        self.on_viewer_ticked()
+
+    def action_help(self) -> None:
+        self.push_screen(TextSheet("Keys", self._stage, lambda _, width: help.describe(width)))
+
+    def action_output(self) -> None:
+        assert self._session.launched
+        self._output = TextSheet(
+            "Output", self._stage, lambda _, width: self._output_lines(width), follow=True
+        )
+        self._output.pane.left = muted(printable(str(self._session.launched.output)))
+        self._output.add_class("full")
+        self.push_screen(self._output)
+        self.ticker.reads_output = True
+        self.ticker.poke()
+
+    @work
+    async def action_export(self) -> None:
+        await exports.export(self, self._session, self._stage, self._base.process)
+
+    @work
+    async def action_trace(self) -> None:
+        await tracing.toggle(self, self._session, self.ticker.stage, self._base.process)
+        self.ticker.poke()
+
+    def _chosen_kernel(self) -> tuple[int, Kernel] | None:
+        top = self.screen
+        if (
+            isinstance(top, JobScreen | KernelSheet | CodeObjectSheet)
+            and top.kernel
+            and top.process is not None
+        ):
+            return top.process, top.kernel
+        self.notify("Put the cursor on a kernel first.")
+        return None
+
+    def action_capture(self) -> None:
+        self._chosen_kernel()
+
+    def action_disassemble(self) -> None:
+        self._chosen_kernel()
+
+    def action_captures(self) -> None:
+        pass
+
+    async def action_quit(self) -> None:
+        """A second Ctrl-C leaves the command running."""
+        launched = self._session.launched
+        if self._quitting or self._stop_on_quit or not (launched and launched.running):
+            self.exit(False)
+            return
+        self._quitting = True
+        options = [
+            ("l", "Leave it running", "attach again at any time"),
+            ("s", "Stop it", "SIGTERM, then SIGKILL after 5 s"),
+        ]
+        question = f"The command is still running, as process {launched.pid}."
+        self.push_screen(Choice("Quit", question, options), self._answered)
+
+    def _answered(self, answer: str | None) -> None:
+        self._quitting = False
+        if answer:
+            self.exit(answer == "s")
+
+
+def show(
+    session: Session, *, readonly: bool = False, interval: float = 1.0, stop_on_quit: bool = False
+) -> None:
+    """Runs the screen until the user quits. `stop_on_quit` stops a launched command without asking."""
+    stop = None
+    try:
+        stop = Viewer(
+            session, readonly=readonly, interval=interval, stop_on_quit=stop_on_quit
+        ).take_terminal()
+    finally:
+        if session.launched and (stop or stop_on_quit):
+            session.launched.stop()

@@ -1,0 +1,85 @@
+"""The Kernel dispatches pane, which shows one of three views."""
+
+from rocterm.model import units
+from rocterm.model.code import Kernel
+from rocterm.model.frames import Window
+from rocterm.ui.panes.kernels import KernelsView
+from rocterm.ui.panes.stream import StreamView
+from rocterm.ui.panes.timeline import TimelineView
+from rocterm.ui.runs import Cell, chip, joined, muted
+from rocterm.ui.scene import Narrowing, Scene
+from rocterm.ui.theme import Ink
+from rocterm.ui.widgets.pane import Pane, tabs
+
+VIEWS = "by kernel", "stream", "timeline"
+WIDE = 100  # cells, from which the title is spelled out
+
+
+class DispatchesPane(Pane):
+    def __init__(self) -> None:
+        self.kernels, self.stream, self.timeline = KernelsView(), StreamView(), TimelineView()
+        self._views = self.kernels, self.stream, self.timeline
+        super().__init__("Kernel dispatches", *self._views)
+        self.current = 0
+        self.stream.display = self.timeline.display = False
+
+    @property
+    def view(self) -> KernelsView | StreamView | TimelineView:
+        return self._views[self.current]
+
+    @property
+    def kernel(self) -> Kernel | None:
+        return self.view.kernel
+
+    @property
+    def held(self) -> bool:
+        """Whether the stream stands still, or the timeline has a range of its own."""
+        return self.timeline.holding or self.stream.holding
+
+    def release(self) -> None:
+        self.stream.release()
+        self.timeline.action_reset()
+
+    def switch(self, number: int) -> None:
+        before, self.current = self.view, number % len(VIEWS)
+        self.view.display = True
+        self.stream.release()
+        self.screen.set_focus(self.view)
+        before.display = before is self.view
+
+    def _period(self, scene: Scene, narrowing: Narrowing) -> Cell:
+        if scene.is_file:
+            whole = f"all {units.duration(scene.whole.time - scene.whole.began)}"
+            if scene.span is None:
+                return muted(whole)
+            since, length = scene.span[0] - scene.origin, scene.span[1] - scene.span[0]
+            return chip(
+                f"{units.duration(length)} from {since / units.SECOND:.3f} s", Ink.ACCENT, "screen.back"
+            )
+        if self.view is not self.kernels and self.view.holding:
+            return chip("held: esc resumes", Ink.WARN, "screen.back")
+        if self.view is self.stream:
+            return muted("latest")
+        return tabs(("last 10 s", "all"), narrowing.window is Window.ALL, "screen.window")
+
+    def show(self, scene: Scene, narrowing: Narrowing) -> None:
+        self.view.present(scene, narrowing)
+        self.retitle(scene, narrowing)
+
+    def retitle(self, scene: Scene, narrowing: Narrowing) -> None:
+        queues = scene.frame.queues
+        limits = [
+            narrowing.queue is not None
+            and narrowing.queue < len(queues)
+            and f"queue {queues[narrowing.queue].queue.id}",
+            narrowing.code_object is not None and f"code {narrowing.code_object}",
+            narrowing.pattern and f"/{narrowing.pattern}",
+        ]
+        chips = [chip(limit, Ink.ACCENT, "screen.back") for limit in limits if limit]
+        wide = self.app.size.width >= WIDE
+        views = tabs(VIEWS, self.current, "screen.view") if wide or not chips else muted(VIEWS[self.current])
+        self.label(
+            joined([views, joined(chips, " ")]),
+            self._period(scene, narrowing),
+            title="Kernel dispatches" if wide else "Dispatches",
+        )

@@ -1,0 +1,117 @@
+"""Dispatches by kernel."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rocterm.model import units
+from rocterm.model.code import Kernel
+from rocterm.model.frames import Window
+from rocterm.model.kernel_table import KernelTable
+from rocterm.model.queue_views import WELL_TIMED
+from rocterm.model.records import Floats
+from rocterm.ui import cells, draw
+from rocterm.ui.runs import Cell, Run, muted
+from rocterm.ui.scene import Narrowing, Scene, short_name
+from rocterm.ui.widgets.table import Column, Table, Values
+
+MAX_SORTED_BY_RESOURCE = 5000  # rows; those columns are worked out a kernel at a time
+
+
+def nothing_to_show(scene: Scene, narrowing: Narrowing) -> str:
+    if narrowing.pattern or narrowing.queue is not None or narrowing.code_object is not None:
+        return "No dispatch matches. Esc widens the view again."
+    if scene.frame.dispatches and narrowing.window is Window.RECENT:
+        return "No dispatch in the last 10 s. Press w for all time."
+    if scene.frame.captures:
+        return "There are no dispatch times here. Press A for the thread traces."
+    return "There are no dispatches here." if scene.is_file else "No kernel has been dispatched yet."
+
+
+def _times(table: KernelTable) -> list[Column]:
+    def durations(title: str, values: Floats, drop: int) -> Column:
+        def cell(row: int, width: int) -> Cell:
+            return units.duration(None if np.isnan(values[row]) else values[row])
+
+        return Column(title, 7, cell, lambda: values, drop=drop)
+
+    mean = durations("mean", table.mean_ns, 1)
+    if not table.timed.any():
+        return [mean]
+    return [mean, durations("~p50", table.p50_ns, 3), durations("~p99", table.p99_ns, 2)]
+
+
+def _resources(scene: Scene, table: KernelTable) -> list[Column]:
+    def kernel(row: int) -> Kernel:
+        return table.kernels[int(table.key[row])]
+
+    def lds(row: int) -> int | None:
+        return scene.lds(kernel(row), scene.usual_shape(kernel(row)))
+
+    def waves(row: int) -> int | None:
+        found = scene.occupancy(kernel(row), scene.usual_shape(kernel(row)))
+        return found.waves if found else None
+
+    def waves_cell(row: int, width: int) -> Cell:
+        return cells.waves(scene.occupancy(kernel(row), scene.usual_shape(kernel(row))))
+
+    def by(figure: Callable[[int], int | None]) -> Callable[[], Values] | None:
+        return None if len(table) > MAX_SORTED_BY_RESOURCE else lambda: [*map(figure, range(len(table)))]
+
+    def vgpr(row: int) -> int | None:
+        return kernel(row).info.vgpr
+
+    return [
+        Column("vgpr", 5, lambda row, _: muted(cells.label(vgpr(row))), by(vgpr), drop=6),
+        Column("lds", 5, lambda row, _: muted(units.size(lds(row))), by(lds), drop=7),
+        Column("waves", 6, waves_cell, by(waves), drop=4),
+    ]
+
+
+class KernelsView(Table):
+    def __init__(self) -> None:
+        super().__init__(sort="GPU time")
+        self._table: KernelTable | None = None
+
+    @property
+    def kernel(self) -> Kernel | None:
+        return None if self._table is None or self.row is None else self._table[self.row].kernel
+
+    def present(self, scene: Scene, narrowing: Narrowing) -> None:
+        table = self._table = scene.frame.kernel_table(
+            narrowing.window, narrowing.queue, narrowing.code_object
+        )
+        time = np.where(np.isnan(table.share), np.nan, table.total_ns + table.sampled_ns)
+        sampled, largest = table.estimated, table[0].share if len(table) else None
+
+        def estimate(row: int, figure: str) -> str:
+            return cells.about(figure, sampled or table.timed[row] < WELL_TIMED * table.calls[row])
+
+        def bar(row: int, width: int) -> Cell:
+            entry = table[row]
+            return draw.bar((entry.share or 0) / (largest or 1), width, scene.ink(entry.kernel))
+
+        def total(row: int, width: int) -> Cell:
+            return estimate(row, units.duration(None if np.isnan(time[row]) else time[row]))
+
+        def name(row: int, width: int) -> Cell:
+            return Run(short_name(table.kernels[table.key[row]].name, width))
+
+        columns = [
+            Column("", 6, bar, left=True, grow=1, most=20),
+            Column("GPU time", 9, lambda row, _: estimate(row, cells.share(table[row].share)), lambda: time),
+            Column("total", 8, total, drop=5),
+            Column(
+                "calls",
+                7,
+                lambda row, w: cells.calls(table[row].calls, w),
+                lambda: table.calls,
+                grow=1,
+                most=9,
+            ),
+            *_times(table),
+            *_resources(scene, table),
+            Column("kernel", 20, name, lambda: scene.names.ranks[table.key], left=True, grow=4, wish=44),
+        ]
+        self.empty = nothing_to_show(scene, narrowing)
+        self.show(columns, table.identity, scene.names.matching(narrowing.pattern)[table.key])

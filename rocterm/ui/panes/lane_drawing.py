@@ -1,0 +1,108 @@
+"""Draws a timeline's lanes and its axis."""
+
+import math
+from collections.abc import Callable
+from itertools import groupby
+
+import numpy as np
+
+from rocterm.model import units
+from rocterm.model.records import Ints
+from rocterm.ui import draw
+from rocterm.ui.panes.lanes import Lane
+from rocterm.ui.runs import Line, Run, fit, muted, plain
+from rocterm.ui.scene import Mask, Scene, short_name
+from rocterm.ui.theme import Ink
+
+TICK_SPACING = 14  # cells, at least
+MIN_LABELLED = 6  # cells that a kernel must fill to have its name written on it
+Canvas = list[list[Run]]  # a run for each cell
+
+
+def _stretches(values: list[int] | list[bool]) -> list[tuple[int, int, int]]:
+    """Each run of equal values: the value, its first column and its length."""
+    found, first = [], 0
+    for value, members in groupby(values):
+        found.append((int(value), first, length := len(list(members))))
+        first += length
+    return found
+
+
+def _write(row: list[Run], first: int, text: str, ink: Ink, paper: Ink | None = None) -> None:
+    row[first : first + len(text)] = [Run(character, ink, paper) for character in text]
+
+
+def _inks(scene: Scene, lane: Lane, wanted: Mask, by_kernel: bool) -> list[Ink]:
+    frame, inks = scene.frame, []
+    for row in lane.dispatch.tolist():
+        key = frame.tail["kernel"][row] if row >= 0 else None
+        if key is not None and not wanted[key]:
+            inks.append(Ink.FAINT)
+        else:
+            inks.append(scene.ink(frame.kernels[key]) if key is not None and by_kernel else Ink.BLUE)
+    return inks
+
+
+def _name_kernels(canvas: Canvas, scene: Scene, lane: Lane, inks: list[Ink]) -> None:
+    for row, first, length in _stretches(np.where(lane.busy > 0.93, lane.dispatch, -1).tolist()):
+        if row >= 0 and length >= MIN_LABELLED:
+            record = scene.frame.tail[row]
+            name = short_name(scene.frame.kernels[record["kernel"]].name, length - 2)
+            texts = name, units.duration(record["end"] - record["start"])
+            for cells, text in zip(canvas[(len(canvas) - 1) // 2 :], texts, strict=False):
+                if len(text) <= length - 2 and text.replace("…", "").replace("µ", "").isascii():
+                    _write(cells, first + 1, text, Ink.BACKGROUND, inks[first])
+
+
+def _name_stretches(row: list[Run], mask: Mask, words: Callable[[int, int], list[str]], ink: Ink) -> None:
+    """Writes in the middle of each stretch the first of its words that fit."""
+    for inside, first, length in _stretches(mask.tolist()):
+        for text in words(first, length) if inside and length >= MIN_LABELLED else ():
+            if len(text) + 2 <= length:
+                _write(row, first + (length - len(text) - 2) // 2, f" {text} ", ink)
+                break
+
+
+def lane_canvas(
+    scene: Scene, lane: Lane, height: int, wanted: Mask, by_kernel: bool, idle_for: Callable[[int, int], str]
+) -> Canvas:
+    inks = _inks(scene, lane, wanted, by_kernel)
+    rows = draw.columns(lane.busy.tolist(), height, 1)
+    canvas = [[Run(block, ink) for block, ink in zip(row, inks, strict=True)] for row in rows]
+    floor = canvas[-1]
+    marks = (lane.idle, Run("·", Ink.FAINT)), (lane.unsure, muted("░")), (lane.waiting, Run("▒", Ink.WARN))
+    for mask, mark in marks:
+        for column in np.flatnonzero(mask).tolist():
+            floor[column] = mark
+
+    def idle(first: int, length: int) -> list[str]:
+        figure = idle_for(first, length)
+        return [f"idle {figure}".rstrip(), figure or "idle"]
+
+    if by_kernel:
+        _name_kernels(canvas, scene, lane, inks)
+    _name_stretches(floor, lane.idle, idle, Ink.WARN)
+    _name_stretches(floor, lane.unsure & ~lane.waiting, lambda *_: ["not timed"], Ink.MUTED)
+    _name_stretches(floor, lane.waiting, lambda *_: ["packets waiting", "waiting"], Ink.WARN)
+    return canvas
+
+
+def axis(edges: Ints, zero: int, now: bool) -> Line:
+    """Ticks at round times from `zero`, which is the present if `now`."""
+    width, start, span = len(edges) - 1, int(edges[0]) - zero, int(edges[-1] - edges[0])
+    least = max(span * TICK_SPACING / width, 1)
+    power = 10 ** math.floor(math.log10(least))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
+    digits = max(9 - math.floor(math.log10(step)), 0)
+    cells = [Run("─", Ink.FAINT)] * width
+    free = 0
+    for tick in range(-(-start // step) * step, start + span, step):
+        column = (tick - start) * width // span
+        text = f" {tick / units.SECOND:.{digits}f} s "
+        if free <= column < width - len(text) - 5 * now:
+            cells[column] = Run("┴", Ink.FAINT)
+            _write(cells, column + 1, text, Ink.MUTED)
+            free = column + len(text) + 1
+    if now:
+        _write(cells, max(width - 4, 0), plain(fit(" now", min(width, 4))), Ink.MUTED)
+    return cells

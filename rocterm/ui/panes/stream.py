@@ -1,0 +1,101 @@
+"""The latest dispatches, one by one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rocterm.model import units
+from rocterm.model.code import Kernel
+from rocterm.model.frames import Frame, Window
+from rocterm.model.records import Floats, Timing
+from rocterm.ui import cells
+from rocterm.ui.panes.kernels import nothing_to_show
+from rocterm.ui.runs import Cell, muted
+from rocterm.ui.scene import Mask, Narrowing, Scene, recorded
+from rocterm.ui.widgets.table import Column, Table
+
+
+def wanted(scene: Scene, narrowing: Narrowing) -> Mask:
+    """By kernel key: whether the code object and the filter let it through."""
+    mask = scene.names.matching(narrowing.pattern)
+    return mask if narrowing.code_object is None else mask & (scene.frame.owners == narrowing.code_object)
+
+
+def _gaps(frame: Frame) -> Floats:
+    """How long each dispatch's queue had run no kernel before it. NaN unless both neighbours were timed."""
+    order = np.argsort(frame.tail["queue"].astype(np.uint16), kind="stable")
+    queue, start, end, index = (frame.tail[name][order] for name in ("queue", "start", "end", "index"))
+    timed = frame.tail["timing"][order] == Timing.TIMED
+    known = (queue[1:] == queue[:-1]) & timed[1:] & timed[:-1]
+    if frame.dropped or frame.missed:
+        known &= index[1:] == index[:-1] + 1
+    gaps = np.full(len(order), np.nan)
+    gaps[order[1:][known]] = np.maximum(start[1:] - end[:-1], 0)[known]
+    return gaps
+
+
+class StreamView(Table):
+    """It stands still once the cursor is moved, or its row would be gone in a moment."""
+
+    def __init__(self) -> None:
+        super().__init__(sort="start")
+        self._scene: Scene | None = None
+
+    @property
+    def kernel(self) -> Kernel | None:
+        if self._scene is None or self.row is None:
+            return None
+        return self._scene.frame.kernels[int(self._scene.frame.tail["kernel"][self.row])]
+
+    def present(self, latest: Scene, narrowing: Narrowing) -> None:
+        held = self._scene if self.holding and not latest.is_file else None
+        scene = self._scene = held if held and held.frame.process == latest.frame.process else latest
+        frame, tail = scene.frame, scene.frame.tail
+        timed = tail["timing"] == Timing.TIMED
+        lengths, gaps = np.where(timed, tail["end"] - tail["start"], np.nan), _gaps(frame)
+
+        def start(row: int, width: int) -> Cell:
+            seconds = (tail["start"][row] - scene.origin) / units.SECOND
+            return muted(f"{seconds:.6f}" if timed[row] else f"~{seconds:.2f}")
+
+        def durations(title: str, values: Floats, drop: int) -> Column:
+            def cell(row: int, width: int) -> Cell:
+                return units.duration(None if np.isnan(values[row]) else values[row])
+
+            return Column(title, max(len(title) + 1, 7), cell, lambda: values, drop=drop)
+
+        def sizes(field: str, width: int, drop: int) -> Column:
+            def cell(row: int, width: int) -> Cell:
+                return muted(cells.dimensions(tail[field][row]))
+
+            return Column(field, width, cell, lambda: tail[field].prod(axis=1, dtype=float), drop=drop)
+
+        def memory(field: str, drop: int) -> Column:
+            width = max(len(field), 5)
+            return Column(
+                field, width, lambda row, _: muted(units.size(recorded(tail[field][row]))), drop=drop
+            )
+
+        def name(row: int, width: int) -> Cell:
+            return cells.kernel_name(scene, frame.kernels[tail["kernel"][row]], width)
+
+        def queue(row: int, width: int) -> Cell:
+            return str(frame.queues[tail["queue"][row]].queue.id)
+
+        columns = [
+            Column("start", 13, start, lambda: tail["start"] - scene.origin),
+            Column("queue", 6, queue, lambda: tail["queue"], drop=1),
+            durations("duration", lengths, 0),
+            durations("gap", gaps, 2),
+            sizes("grid", 14, 3),
+            sizes("workgroup", 10, 4),
+            memory("lds", 5),
+            memory("scratch", 7),
+            Column("thread", 7, lambda row, _: muted(cells.label(tail["thread"][row] or None)), drop=6),
+            Column("kernel", 20, name, lambda: scene.names.ranks[tail["kernel"]], left=True, grow=1, wish=44),
+        ]
+        only = wanted(scene, narrowing)[tail["kernel"]]
+        if narrowing.queue is not None:
+            only &= tail["queue"] == narrowing.queue
+        self.empty = nothing_to_show(scene, replace(narrowing, window=Window.ALL))
+        self.show(columns, np.arange(len(tail)), only)

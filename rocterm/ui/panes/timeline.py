@@ -1,0 +1,263 @@
+"""A zoomable timeline, with a lane for each queue."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.geometry import clamp
+from textual.message import Message
+
+from rocterm.model import units
+from rocterm.model.code import Kernel
+from rocterm.model.frames import Window
+from rocterm.model.records import Ints
+from rocterm.model.tally import RECENT_NS
+from rocterm.ui.panes import timeline_notes
+from rocterm.ui.panes.kernels import nothing_to_show
+from rocterm.ui.panes.lane_drawing import axis, lane_canvas
+from rocterm.ui.panes.lanes import Lane, Track, lane
+from rocterm.ui.panes.stream import wanted
+from rocterm.ui.runs import Line, Run, fit, line, muted, wrap
+from rocterm.ui.scene import Narrowing, Scene
+from rocterm.ui.theme import Ink
+from rocterm.ui.widgets.lines import LineView
+
+MARGIN = 11  # cells for a lane's name
+MAX_LANE_HEIGHT = 4
+SHORTEST_NS = 1000
+KERNELS_PER_COLUMN = 3  # with more than this, their colours would be noise
+
+
+class TimelineView(LineView, can_focus=True):
+    """It follows a live process until the user moves or zooms, and then holds the frame it had."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("plus,equals_sign", "zoom(0.5)", "zoom", key_display="+ -"),
+        Binding("minus", "zoom(2)", show=False),
+        Binding("left", "move(-2)", "move", key_display="← →"),
+        Binding("right", "move(2)", show=False),
+        Binding("shift+left,pageup", "pan(-0.5)", show=False),
+        Binding("shift+right,pagedown", "pan(0.5)", show=False),
+        Binding("up,k", "change_lane(-1)", show=False),
+        Binding("down,j", "change_lane(1)", show=False),
+        Binding("g", "widest_gap", "widest gap"),
+        Binding("0,home,end", "reset", show=False),
+    ]
+
+    @dataclass
+    class Ranged(Message):
+        span: tuple[int, int] | None
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.span: tuple[int, int] | None = None  # None while it follows
+        self._scene: Scene | None = None
+        self._narrowing = Narrowing()
+        self._tracks: dict[int, Track] = {}
+        self._queues: list[int] = []
+        self._lane = 0  # the one with the cursor
+        self._cursor: int | None = None  # a time
+        self._lane_at: dict[int, int] = {}  # by line
+        self._drag_from: int | None = None
+
+    def present(self, scene: Scene, narrowing: Narrowing) -> None:
+        if self._scene and self._scene.frame.process != scene.frame.process and not scene.is_file:
+            self.span = self._cursor = None
+        if scene is not self._scene and (self.span is None or scene.is_file):
+            self._scene, self._tracks = scene, {}
+        self._narrowing = narrowing
+        whole = (self._scene or scene).whole
+        used = [v.queue.key for v in whole.queues if v.calls or v.backlog or v.queue.blind_spot]
+        known = len((self._scene or scene).frame.queues)
+        self._queues = [key for key in used if narrowing.queue in (None, key) and key < known]
+        self._lane = clamp(self._lane, 0, max(len(self._queues) - 1, 0))
+        self.repaint()
+
+    @property
+    def holding(self) -> bool:
+        return self.span is not None
+
+    @property
+    def _width(self) -> int:
+        return max(self.size.width - MARGIN - 1, 1)
+
+    def _limits(self) -> tuple[int, int]:
+        assert self._scene
+        whole = self._scene.whole
+        earliest = whole.began if self._scene.is_file else min(whole.began, whole.time - RECENT_NS)
+        return earliest, max(whole.time, earliest + SHORTEST_NS)
+
+    def _range(self) -> tuple[int, int]:
+        earliest, latest = self._limits()
+        return self.span or (
+            latest - RECENT_NS if self._narrowing.window is Window.RECENT else earliest,
+            latest,
+        )
+
+    def _edges(self) -> Ints:
+        since, until = self._range()
+        return since + np.linspace(0, until - since, self._width + 1).astype(np.int64)
+
+    def _track(self, queue: int) -> Track:
+        assert self._scene
+        if queue not in self._tracks:
+            self._tracks[queue] = Track(self._scene.frame, queue)
+        return self._tracks[queue]
+
+    def _measure(self, queue: int, edges: Ints) -> Lane:
+        assert self._scene
+        return lane(
+            self._scene.frame, self._scene.whole, queue, self._track(queue), edges, self._scene.watched
+        )
+
+    def _column(self, edges: Ints) -> int | None:
+        if self._cursor is None:
+            return None
+        return clamp(int(np.searchsorted(edges, self._cursor, "right")) - 1, 0, len(edges) - 2)
+
+    @property
+    def kernel(self) -> Kernel | None:
+        if not self._scene or not self._queues or (column := self._column(edges := self._edges())) is None:
+            return None
+        frame, row = self._scene.frame, self._measure(self._queues[self._lane], edges).dispatch[column]
+        return frame.kernels[frame.tail["kernel"][row]] if row >= 0 else None
+
+    def _draw_lane(self, scene: Scene, number: int, edges: Ints, height: int) -> list[Line]:
+        queue = self._queues[number]
+        track, measured = self._track(queue), self._measure(queue, edges)
+        in_view = np.diff(np.searchsorted(track.starts, edges[[0, -1]]))[0]
+
+        def idle_for(first: int, length: int) -> str:
+            gap = track.widest_gap(edges[first], edges[first + length])
+            return units.duration(gap[1] - gap[0]) if gap and measured.exact[first] else ""
+
+        few = in_view <= KERNELS_PER_COLUMN * np.count_nonzero(measured.dispatch >= 0)
+        canvas = lane_canvas(scene, measured, height, wanted(scene, self._narrowing), few, idle_for)
+        current = number == self._lane and self._cursor is not None
+        if current and (column := self._column(edges)) is not None:
+            for row in canvas:
+                row[column] = Run(
+                    "│", Ink.TEXT, row[column].ink if row[column].text == "█" else row[column].paper
+                )
+        name = Run(
+            f" queue {scene.frame.queues[queue].queue.id}", Ink.ACCENT if current else Ink.TEXT, None, True
+        )
+        labels = [name, muted(f" {timeline_notes.busy_share(measured)} busy")][:height]
+        margins = [fit(text, MARGIN) for text in [Run("")] * (height - len(labels)) + labels]
+        return [margin + row for margin, row in zip(margins, canvas, strict=True)]
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        scene, self._lane_at = self._scene, {}
+        if scene is None or not self._queues:
+            return (
+                [[], *wrap(nothing_to_show(scene, Narrowing(Window.ALL)), width, Ink.MUTED, 1)]
+                if scene
+                else []
+            )
+        edges, margin = self._edges(), Run(" " * MARGIN)
+        live = self.span is None and not scene.is_file and not scene.frame.status.ended
+        lines = [line(fit(muted(f" {units.duration(edges[-1] - edges[0])}"), MARGIN))]
+        lines[0] += axis(edges, int(edges[-1]) if live else scene.origin, live)
+        if self.span and height > 8:
+            lines.insert(0, line(margin, timeline_notes.locator(self._limits(), self.span, self._width)))
+        room = max(height - len(lines) - 1, 1)
+        pitch = clamp(room // len(self._queues), 1, MAX_LANE_HEIGHT + 1)
+        first = clamp(self._lane - room // 2, 0, max(len(self._queues) - room, 0))
+        for number in range(first, min(first + room, len(self._queues))):
+            rows = [line()] * (pitch > 1) + self._draw_lane(scene, number, edges, max(pitch - 1, 1))
+            self._lane_at |= dict.fromkeys(range(len(lines), len(lines) + len(rows)), number)
+            lines += rows
+        if (spare := height - len(lines) - 3) > 1:
+            legend = timeline_notes.legend(
+                scene, [*map(self._track, self._queues)], edges, self._width, spare
+            )
+            lines += [[], *(line(margin, row) for row in legend)]
+        return [*lines, *[[]] * (height - len(lines) - 1), line(" ", self._readout(scene, edges, width - 2))]
+
+    def _readout(self, scene: Scene, edges: Ints, width: int) -> Line:
+        if (column := self._column(edges)) is None:
+            return timeline_notes.invitation(scene)
+        queue = self._queues[self._lane]
+        return timeline_notes.readout(
+            scene, self._measure(queue, edges), self._track(queue), edges, column, width
+        )
+
+    def _look(self, since: float, length: float, cursor: float) -> None:
+        earliest, latest = self._limits()
+        length = clamp(int(length), min(SHORTEST_NS, latest - earliest), latest - earliest)
+        since = clamp(int(since), earliest, latest - length)
+        self.span, self._cursor = (since, since + length), clamp(int(cursor), since, since + length - 1)
+        self.repaint()
+        self.post_message(self.Ranged(None if self.span == (earliest, latest) else self.span))
+
+    def _anchor(self) -> int:
+        """The cursor, or else the middle of a file and the latest kernel of a live process."""
+        since, until = self._range()
+        if self._cursor is not None:
+            return self._cursor
+        track = self._track(self._queues[self._lane])
+        if (self._scene and self._scene.is_file) or not len(track.rows) or track.ends[-1] < since:
+            return (since + until) // 2
+        return int(track.starts[-1])
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return bool(self._queues)
+
+    def action_zoom(self, factor: float) -> None:
+        (since, until), cursor = self._range(), self._anchor()
+        self._look(cursor - int((cursor - since) * factor), (until - since) * factor, cursor)
+
+    def action_move(self, columns: int) -> None:
+        since, until = self._range()
+        step = (until - since) * columns // self._width
+        cursor = self._anchor() + step
+        self._look(since if since <= cursor < until else since + 4 * step, until - since, cursor)
+
+    def action_pan(self, views: float) -> None:
+        since, until = self._range()
+        step = int((until - since) * views)
+        self._look(since + step, until - since, self._anchor() + step)
+
+    def action_change_lane(self, step: int) -> None:
+        self._lane = clamp(self._lane + step, 0, len(self._queues) - 1)
+        self.action_pan(0)
+
+    def action_widest_gap(self) -> None:
+        if gap := self._track(self._queues[self._lane]).widest_gap(*self._range()):
+            length = gap[1] - gap[0]
+            self._look(gap[0] - 2 * length, 5 * length, gap[0] + length // 2)
+        else:
+            self.notify("No gap between timed kernels is in view on this queue.")
+
+    def action_reset(self) -> None:
+        self.span = self._cursor = None
+        self.post_message(self.Ranged(None))
+
+    def _time_at(self, event: events.MouseEvent) -> int:
+        edges = self._edges()
+        column = clamp(event.get_content_offset_capture(self).x - MARGIN, 0, self._width - 1)
+        return int(edges[column] + edges[column + 1]) // 2
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        if self._queues:
+            self._lane = self._lane_at.get(event.get_content_offset_capture(self).y, self._lane)
+            self._drag_from = self._cursor = self._time_at(event)
+            self.action_pan(0)
+
+    def on_mouse_up(self, event: events.MouseUp) -> None:
+        if self._queues and self._drag_from is not None and (to := self._time_at(event)) != self._drag_from:
+            self._look(min(to, self._drag_from), abs(to - self._drag_from), (to + self._drag_from) // 2)
+        self._drag_from = None
+
+    def _wheel(self, event: events.MouseEvent, factor: float) -> None:
+        if self._queues:
+            self._cursor = self._time_at(event)
+            self.action_zoom(factor)
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        self._wheel(event, 0.7)
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        self._wheel(event, 1 / 0.7)

@@ -1,0 +1,86 @@
+"""The words around a timeline's lanes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rocterm.model import units
+from rocterm.model.records import Ints
+from rocterm.ui import cells
+from rocterm.ui.panes.lanes import Lane, Track
+from rocterm.ui.runs import Cell, Line, Run, fit, joined, line, muted, strong, width_of
+from rocterm.ui.scene import Scene
+from rocterm.ui.theme import Ink
+
+MAX_LEGEND = 8
+
+
+def busy_share(lane: Lane) -> str:
+    known = lane.busy[~np.isnan(lane.busy) & ~lane.unsure & ~lane.waiting]
+    if not len(known) or (not known.any() and (lane.unsure | lane.waiting).any()):
+        return units.UNKNOWN
+    return cells.about(units.percent(known.mean()), bool((lane.sampled | lane.unsure | lane.waiting).any()))
+
+
+def locator(limits: tuple[int, int], span: tuple[int, int], width: int) -> Line:
+    """Where the range in view lies in all of time."""
+    first, last = ((time - limits[0]) * width // (limits[1] - limits[0]) for time in span)
+    first = min(first, width - 1)
+    length = max(last - first, 1)
+    return [
+        Run("╌" * first, Ink.FAINT),
+        Run("━" * length, Ink.ACCENT),
+        Run("╌" * (width - first - length), Ink.FAINT),
+    ]
+
+
+def legend(scene: Scene, tracks: Sequence[Track], edges: Ints, width: int, height: int) -> list[Line]:
+    """The kernels that fill most of the view, if every dispatch in it is at hand."""
+    frame, since, until = scene.frame, edges[0], edges[-1]
+    if any(track.since > max(since, scene.whole.began) for track in tracks):
+        return []
+    rows = np.concatenate([track.rows for track in tracks])
+    times = np.minimum(frame.tail["end"][rows], until) - np.maximum(frame.tail["start"][rows], since)
+    names, members = np.unique(frame.identities[frame.tail["kernel"][rows[times > 0]]], return_inverse=True)
+    totals, calls = np.bincount(members, times[times > 0]), np.bincount(members)
+    table: list[list[Cell]] = [
+        [
+            units.duration(totals[i]),
+            muted(cells.calls(int(calls[i]), 7)),
+            cells.kernel_name(scene, frame.kernels[names[i]], width - 18),
+        ]
+        for i in np.argsort(-totals, kind="stable")[: min(height - 1, MAX_LEGEND)]
+    ]
+    return cells.grid(("in view", "calls", "kernel"), table) if table else []
+
+
+def invitation(scene: Scene) -> Line:
+    if scene.watched:
+        return [
+            muted("Heights are sampled estimates." + " Press t to time each kernel." * (not scene.is_file))
+        ]
+    follow = " The other panes follow the range." if scene.is_file else ""
+    return [muted(f"Zoom in, or drag across a range, to see single kernels.{follow}")]
+
+
+def readout(scene: Scene, lane: Lane, track: Track, edges: Ints, column: int, width: int) -> Line:
+    """What is under the cursor."""
+    at = muted(f"{(edges[column] - scene.origin) / units.SECOND:.6f} s")
+    if (row := lane.dispatch[column]) >= 0:
+        record = scene.frame.tail[row]
+        shape = f"grid {cells.dimensions(record['grid'])} / {cells.dimensions(record['workgroup'])}"
+        figures = joined([at, strong(units.duration(record["end"] - record["start"])), muted(shape)])
+        kernel = scene.frame.kernels[record["kernel"]]
+        return line(figures, "  ", cells.kernel_name(scene, kernel, max(width - width_of(figures) - 2, 8)))
+    if lane.waiting[column]:
+        what = "packets wait, and the head has not moved"
+    elif lane.unsure[column]:
+        what = "kernels may have run here, and were not timed"
+    elif np.isnan(lane.busy[column]):
+        what = "before rocterm began to look"
+    elif lane.idle[column]:
+        gap = track.widest_gap(edges[column], edges[column + 1]) if lane.exact[column] else None
+        what = f"idle for {units.duration(gap[1] - gap[0])}" if gap else "idle"
+    else:
+        what = f"~{units.percent(lane.busy[column])} busy; single dispatches are not at hand here"
+    return fit(joined([at, what]), width)

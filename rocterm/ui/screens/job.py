@@ -1,0 +1,113 @@
+"""What the screens of a job share: the lines around the panes, and the keys that act on the job."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.message import Message
+from textual.screen import Screen
+from textual.widget import Widget
+
+from rocterm.model.code import Kernel
+from rocterm.model.target import Gpu
+from rocterm.ui import status_lines
+from rocterm.ui.runs import Line
+from rocterm.ui.sheets import about, findings
+from rocterm.ui.sheets.sheet import TextSheet
+from rocterm.ui.stage import Stage
+from rocterm.ui.widgets.bars import Bar, KeyBar
+from rocterm.ui.widgets.prompt import Prompt
+
+
+class JobScreen(Screen[None]):
+    """Subclasses give `panes` and `fill`. The app calls `present` at each tick while one is on top."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("f,exclamation_mark", "findings", show=False),
+        Binding("i", "about", show=False),
+        Binding("t", "app.trace", "trace"),
+        Binding("a", "app.capture", "ATT"),
+        Binding("e", "app.export", "export"),
+        Binding("o", "app.output", "output"),
+        Binding("space", "app.pause", "pause"),
+        Binding("d", "app.disassemble", show=False),
+        Binding("A", "app.captures", "traces"),
+        Binding("question_mark,h,f1", "app.help", "help", key_display="?"),
+        Binding("q", "app.quit", "quit"),
+        # A key that is left out of the key bar says why.
+        *(Binding(key, f"app.explain({key!r})", show=False) for key in "taoA"),
+    ]
+
+    class Stale(Message):
+        """It has come to the top or changed size, and wants the latest stage."""
+
+    def __init__(self, stage: Stage, command: str) -> None:
+        super().__init__()
+        self.stage, self._command = stage, command
+        self.process: int | None = None  # the one that the keys act on; None for all
+        self._mode = status_lines.Mode()
+        self._notes: list[str] = []
+        self._gpu_bar = Bar(self._gpu_line)
+        self._notes_bar = Bar(lambda width: status_lines.notes_line(self._notes, width))
+        self._findings_bar = Bar(lambda width: status_lines.findings_line(self.stage, self.process, width))
+        self._header = Bar(self._header_line, classes="panel")
+        self.prompt = Prompt("filter", "words to match; a|b takes either, !a leaves out")
+
+    def panes(self) -> Iterable[Widget]:
+        raise NotImplementedError
+
+    def fill(self) -> None:
+        """Shows `self.stage` in the panes."""
+        raise NotImplementedError
+
+    @property
+    def subject(self) -> int | None:
+        """The process under the cursor."""
+        return self.process
+
+    @property
+    def kernel(self) -> Kernel | None:
+        return None
+
+    def _gpus(self) -> list[Gpu]:
+        return [] if self.subject is None else status_lines.gpus_in_use(self.stage.job.frames[self.subject])
+
+    def _header_line(self, width: int) -> Line:
+        return status_lines.header(self.stage, self.process, self._command, self._mode, width)
+
+    def _gpu_line(self, width: int) -> Line:
+        return status_lines.gpu_line(gpus[0], width, len(gpus) - 1) if (gpus := self._gpus()) else []
+
+    def compose(self) -> ComposeResult:
+        yield from (self._header, self._gpu_bar, *self.panes(), self._notes_bar, self._findings_bar)
+        yield from (KeyBar(), self.prompt)
+
+    def present(self, stage: Stage, mode: status_lines.Mode) -> None:
+        self.stage, self._mode, self._notes = stage, mode, stage.notes(self.process)
+        self.update()
+
+    def update(self) -> None:
+        self.fill()
+        height = self.app.size.height
+        self._notes_bar.display = bool(self._notes) and height >= 10
+        self._findings_bar.display = bool(self.stage.scenes) and height >= 8
+        self._gpu_bar.display = bool(self._gpus()) and height >= 20
+        for bar in self._header, self._gpu_bar, self._notes_bar, self._findings_bar:
+            bar.repaint()
+
+    def on_screen_resume(self) -> None:
+        self.app.post_message(self.Stale())
+
+    def on_resize(self) -> None:
+        self.app.post_message(self.Stale())
+
+    def action_findings(self) -> None:
+        text = partial(findings.describe, self.process)
+        self.app.push_screen(TextSheet("Findings", self.stage, text))
+
+    def action_about(self) -> None:
+        self.app.push_screen(
+            TextSheet("About", self.stage, partial(about.describe, self.process, self.subject))
+        )

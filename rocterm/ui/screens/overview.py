@@ -1,0 +1,93 @@
+"""A row for each rank, over the queues and kernels of the one under the cursor."""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.geometry import clamp
+from textual.widget import Widget
+
+from rocterm.model.findings import FindingKind
+from rocterm.model.frames import Window
+from rocterm.ui.panes.kernels import KernelsView
+from rocterm.ui.panes.queues import QueuesPane
+from rocterm.ui.panes.ranks import RanksPane
+from rocterm.ui.runs import muted
+from rocterm.ui.scene import Narrowing
+from rocterm.ui.screens.job import JobScreen
+from rocterm.ui.stage import Stage
+from rocterm.ui.widgets.pane import Pane
+from rocterm.ui.widgets.prompt import Prompt
+from rocterm.ui.widgets.table import Table
+
+FRAME = 3  # rows that a pane's edges and headings take
+BARS = 5  # rows, at most, that are not in a pane
+MAX_QUEUE_ROWS = 4
+
+
+class OverviewScreen(JobScreen):
+    AUTO_FOCUS = "RanksPane Table"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("slash", "filter", "filter")]
+
+    def __init__(self, stage: Stage, command: str) -> None:
+        super().__init__(stage, command)
+        self._ranks, self._queues, self._kernels = RanksPane(), QueuesPane(), KernelsView()
+        self._kernels_pane = Pane("Kernels", self._kernels)
+        self._queues.table.can_focus = self._kernels.can_focus = False
+        self._pattern = ""
+        self._pointed_out: set[int] = set()
+
+    def panes(self) -> Iterable[Widget]:
+        return self._ranks, self._queues, self._kernels_pane
+
+    @property
+    def subject(self) -> int | None:
+        return self._ranks.process
+
+    def point_at(self, process: int) -> None:
+        self._ranks.point_at(process)
+
+    def _point_out_odd_rank(self) -> None:
+        """Once for each, so that the user can move away."""
+        odd = [each.process for each in self.stage.job.findings if each.kind is FindingKind.ODD_RANK]
+        if odd and odd[0] not in self._pointed_out:
+            self._pointed_out.update(odd)
+            self.point_at(odd[0])
+
+    def _lay_out(self) -> None:
+        ranks = len(self.stage.scenes) + FRAME
+        queues = clamp(max(len(frame.queues) for frame in self.stage.job.frames), 1, MAX_QUEUE_ROWS) + FRAME
+        spare = self.app.size.height - BARS - ranks
+        self._queues.display = spare >= queues and self.subject is not None
+        self._kernels_pane.display = spare - queues > FRAME and self.subject is not None
+        self._ranks.styles.height = ranks if self._queues.display else "1fr"
+        self._queues.styles.height = queues if self._kernels_pane.display else "1fr"
+
+    def fill(self) -> None:
+        stage = self.stage
+        self._ranks.show(stage.job, stage.scenes, self._pattern)
+        self._point_out_odd_rank()
+        self._lay_out()
+        if self.subject is None:
+            return
+        scene, whose = stage.scenes[self.subject], stage.label(self.subject)
+        recent = bool(scene.frame.rate) and not scene.is_file
+        self._queues.title = f"Queues of {whose}"
+        self._queues.show(scene, stage.stalled(self.subject))
+        self._kernels.present(scene, Narrowing(Window.RECENT if recent else Window.ALL))
+        self._kernels_pane.label(right=muted("last 10 s" if recent else "all"), title=f"Kernels of {whose}")
+
+    def action_filter(self) -> None:
+        self.prompt.open(self._pattern)
+
+    def on_prompt_changed(self, event: Prompt.Changed) -> None:
+        self._pattern = event.text
+        self.update()
+
+    def on_table_moved(self, event: Table.Moved) -> None:
+        if event.table is not self._ranks.table:
+            event.table.release()
+        self.update()
+
+    async def on_table_chosen(self) -> None:
+        await self.run_action(f"app.open_rank({self.subject})")

@@ -1,0 +1,196 @@
+"""One process: its queues, code objects and dispatches."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.geometry import clamp
+from textual.widget import Widget
+
+from rocterm.model.code import Kernel
+from rocterm.model.frames import Window
+from rocterm.ui.panes.code_objects import CodeObjectsPane
+from rocterm.ui.panes.dispatches import DispatchesPane
+from rocterm.ui.panes.queues import QueuesPane
+from rocterm.ui.scene import Narrowing, Scene
+from rocterm.ui.screens.job import JobScreen
+from rocterm.ui.sheets import queue
+from rocterm.ui.sheets.code_object import CodeObjectSheet
+from rocterm.ui.sheets.kernel import KernelSheet
+from rocterm.ui.sheets.sheet import TextSheet
+from rocterm.ui.stage import Stage
+from rocterm.ui.widgets.pane import Pane
+from rocterm.ui.widgets.prompt import Prompt
+from rocterm.ui.widgets.table import Table
+
+ALL_PANES = 40, 16  # the least width and height at which all three show
+
+
+class ProcessScreen(JobScreen):
+    AUTO_FOCUS = "KernelsView"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("slash", "filter", "filter"),
+        Binding("enter", "details", show=False),
+        Binding("escape", "back", "back"),
+        Binding("v", "next_view", "view"),
+        *(Binding(str(number + 1), f"view({number})", show=False) for number in range(3)),
+        Binding("tab", "next_pane(1)", show=False),
+        Binding("shift+tab", "next_pane(-1)", show=False),
+        Binding("w", "next_window", show=False),
+        Binding("m", "maximise", show=False),
+        Binding("left_square_bracket", "app.next_rank(-1)", show=False),
+        Binding("right_square_bracket", "app.next_rank(1)", show=False),
+    ]
+
+    def __init__(self, stage: Stage, command: str) -> None:
+        super().__init__(stage, command)
+        self.process = 0
+        self._queues, self._codes, self._dispatches = QueuesPane(), CodeObjectsPane(), DispatchesPane()
+        self._upper = Horizontal(self._queues, self._codes, id="upper")
+        self._narrowing = Narrowing(Window.ALL if stage.is_file else Window.RECENT)
+        self._code_pattern = ""
+        self._filtering_code = self._maximised = False
+        self._active: Pane = self._dispatches
+
+    def panes(self) -> Iterable[Widget]:
+        return self._upper, self._dispatches
+
+    @property
+    def _scene(self) -> Scene:
+        return self.stage.scenes[self.process or 0]
+
+    @property
+    def kernel(self) -> Kernel | None:
+        return self._dispatches.kernel
+
+    def turn_to(self, process: int) -> None:
+        """Queues, code objects and kernels have other numbers there."""
+        if process != self.process:
+            self.process = process
+            self._narrowing = replace(self._narrowing, queue=None, code_object=None)
+            for table in self.query(Table):
+                table.release()
+
+    def _lay_out(self) -> None:
+        width, height = self.app.size
+        alone = self._maximised or width < ALL_PANES[0] or height < ALL_PANES[1]
+        for pane in self._queues, self._codes, self._dispatches:
+            pane.display = pane is self._active or not alone
+        self._upper.display = self._queues.display or self._codes.display
+        frame = self._scene.frame
+        most = max((height - 14) // 3, 1)
+        rows = clamp(max(len(frame.queues), len(frame.code_objects)), min(3, most), most)
+        self._upper.styles.height = "1fr" if alone else rows + 3
+
+    def fill(self) -> None:
+        scene, narrowing = self._scene, self._narrowing
+        self._lay_out()
+        self._queues.show(scene, self.stage.stalled(scene.frame.process), narrowing.queue)
+        self._codes.show(scene, self._code_pattern, narrowing.code_object)
+        self._dispatches.show(scene, narrowing)
+
+    def _narrow(self, narrowing: Narrowing) -> None:
+        self._narrowing = narrowing
+        self.update()
+        self.refresh_bindings()
+
+    def _activate(self, pane: Pane) -> None:
+        self._active = pane
+        self._lay_out()
+        self.set_focus(self._dispatches.view if pane is self._dispatches else pane.query_one(Table))
+
+    def on_descendant_focus(self) -> None:
+        panes = self._queues, self._codes, self._dispatches
+        self._active = next((pane for pane in panes if pane.has_focus_within), self._active)
+
+    def action_next_pane(self, step: int) -> None:
+        panes: list[Pane] = [self._queues, self._codes, self._dispatches]
+        self._activate(panes[(panes.index(self._active) + step) % len(panes)])
+
+    def action_maximise(self) -> None:
+        self._maximised = not self._maximised
+        self._narrow(self._narrowing)
+
+    def action_view(self, number: int) -> None:
+        self._dispatches.switch(number)
+        self._activate(self._dispatches)
+        self.update()
+
+    def action_next_view(self) -> None:
+        self.action_view(self._dispatches.current + 1)
+
+    def action_window(self, all_time: int) -> None:
+        if not self.stage.is_file:
+            self._narrow(replace(self._narrowing, window=Window.ALL if all_time else Window.RECENT))
+
+    def action_next_window(self) -> None:
+        self.action_window(self._narrowing.window is Window.RECENT)
+
+    def action_filter(self) -> None:
+        self._filtering_code = self._active is self._codes
+        if not self._filtering_code:
+            self._activate(self._dispatches)
+        self.prompt.open(self._code_pattern if self._filtering_code else self._narrowing.pattern)
+
+    def on_prompt_changed(self, event: Prompt.Changed) -> None:
+        if self._filtering_code:
+            self._code_pattern = event.text
+        self._narrow(
+            self._narrowing if self._filtering_code else replace(self._narrowing, pattern=event.text)
+        )
+
+    def on_table_moved(self, event: Table.Moved) -> None:
+        if event.table is self._queues.table:
+            self._narrow(replace(self._narrowing, queue=event.row))
+        elif event.table is self._codes.table:
+            self._narrow(replace(self._narrowing, code_object=self._scene.frame.code_objects[event.row].id))
+        else:
+            self._dispatches.retitle(self._scene, self._narrowing)
+            self.refresh_bindings()
+
+    def on_table_chosen(self, event: Table.Chosen) -> None:
+        frame = self._scene.frame
+        if event.table is self._queues.table:
+            text = partial(queue.describe, frame.process, event.row)
+            self.app.push_screen(TextSheet(f"Queue {frame.queues[event.row].queue.id}", self.stage, text))
+        elif event.table is self._codes.table:
+            self.app.push_screen(CodeObjectSheet(self.stage, frame.process, frame.code_objects[event.row]))
+        else:
+            self.action_details()
+            return
+        event.table.move_to(event.row)
+
+    def on_timeline_view_ranged(self) -> None:
+        self._narrow(self._narrowing)
+
+    def action_details(self) -> None:
+        if self.kernel:
+            self.app.push_screen(
+                KernelSheet(self.stage, self._scene.frame.process, self.kernel, self._narrowing)
+            )
+
+    @property
+    def _narrowed(self) -> bool:
+        return self._narrowing != Narrowing(self._narrowing.window) or bool(self._code_pattern)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "back":
+            return self._dispatches.held or self._narrowed or self._maximised or len(self.stage.scenes) > 1
+        return True
+
+    async def action_back(self) -> None:
+        """Undoes one thing at a time, from the innermost."""
+        if self._dispatches.held:
+            self._dispatches.release()
+        elif self._narrowed:
+            self._narrowing, self._code_pattern = Narrowing(self._narrowing.window), ""
+            self._queues.table.release()
+            self._codes.table.release()
+        elif self._maximised:
+            self._maximised = False
+        else:
+            await self.run_action("app.overview")
+        self._narrow(self._narrowing)

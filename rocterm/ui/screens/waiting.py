@@ -1,0 +1,25 @@
+"""A launched command's output, until it first uses a GPU."""
+
+from collections.abc import Callable, Iterable
+
+from textual.widget import Widget
+
+from rocterm.ui.runs import Line, muted
+from rocterm.ui.screens.job import JobScreen
+from rocterm.ui.stage import Stage
+from rocterm.ui.widgets.document import Document
+from rocterm.ui.widgets.pane import Pane
+
+
+class WaitingScreen(JobScreen):
+    def __init__(self, stage: Stage, command: str, output: Callable[[int], list[Line]]) -> None:
+        super().__init__(stage, command)
+        self._output = Document(output, follow=True)
+        self._pane = Pane("Output", self._output)
+
+    def panes(self) -> Iterable[Widget]:
+        return [self._pane]
+
+    def fill(self) -> None:
+        self._pane.label("" if self.stage.job.ended else muted("waiting for the command to use a GPU"))
+        self._output.show()

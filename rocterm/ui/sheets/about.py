@@ -1,0 +1,87 @@
+"""What is being looked at, how it was measured, and what cannot be seen."""
+
+from collections.abc import Sequence
+
+from rocterm.model import units
+from rocterm.model.frames import Frame
+from rocterm.model.records import Timing
+from rocterm.model.target import Depth, Feature
+from rocterm.ui import cells
+from rocterm.ui.runs import Line, fit, joined, line, muted, wrap
+from rocterm.ui.stage import Stage
+from rocterm.ui.status_lines import gpu_figures, gpu_name
+
+LABEL = 14  # cells
+_DEPTHS = {
+    Depth.WATCH: "Watched from outside. Counts are exact unless packets were missed; times are sampled (~).",
+    Depth.TRACE: "Traced from inside the process, with the GPU's own start and end times.",
+    Depth.FILE: "Read from another tool's file.",
+}
+_UNTIMED = {
+    Timing.WATCHED: "were counted from outside, at watch depth",
+    Timing.OWN_SIGNAL: "carried the program's own completion signal",
+    Timing.TOO_LATE: "had already been taken by the GPU",
+    Timing.NO_SIGNAL: "found no signal of ours free",
+    Timing.UNFINISHED: "were still in flight at the end",
+    Timing.BAD_CLOCK: "had times that were missing or ran backwards",
+    Timing.COUNTED: "came while timing was off, or were not safe to time",
+}
+_FEATURES = {
+    Feature.WATCH: "watching",
+    Feature.BACKLOG: "backlog",
+    Feature.TRACE: "tracing",
+    Feature.ATT: "ATT",
+}
+
+
+def _entries(pairs: Sequence[tuple[str, object]], width: int) -> list[Line]:
+    return [
+        line(fit(muted("" if number else name), LABEL), runs)
+        for name, value in pairs
+        if value is not None and value != ""
+        for number, runs in enumerate(wrap(str(value), width - LABEL))
+    ]
+
+
+def _measurement(frame: Frame) -> list[tuple[str, object]]:
+    return [
+        ("method", _DEPTHS[frame.status.recorded_at or frame.status.depth]),
+        ("time covered", units.duration(frame.time - frame.began)),
+        ("dispatches", f"{frame.dispatches:,}, of which {frame.timed:,} were timed"),
+        *(("untimed", f"{count:,} {_UNTIMED[reason]}") for reason, count in frame.untimed.items()),
+        ("dropped", (frame.dropped and f"{frame.dropped:,} found the engine's ring full") or None),
+        ("missed", (frame.missed and f"{frame.missed:,} packets went by unseen") or None),
+        *((f"no {_FEATURES[feature]}", reason) for feature, reason in frame.status.unavailable),
+    ]
+
+
+def describe(scope: int | None, process: int | None, stage: Stage, width: int) -> list[Line]:
+    """The notes on `scope`, which is None for the whole job, and the details of one process."""
+    lines: list[Line] = []
+    if notes := stage.notes(scope):
+        lines += [*cells.section("Notes", width), *(runs for note in notes for runs in wrap(note, width))]
+    if process is None:
+        return [*(lines or [[], [muted("There is nothing to note.")]]), []]
+    frame = stage.job.frames[process]
+    target = frame.target
+    simulated = (
+        "Simulated: kernels take set times, and nothing runs on hardware." if target.simulated else None
+    )
+    identity = [
+        ("command", target.command),
+        ("pid", target.pid),
+        ("host", target.host),
+        ("rank", target.rank),
+    ]
+    variables = " ".join(f"{name}={value}" for name, value in target.environment)
+    lines += cells.section("Process", width)
+    lines += _entries(
+        [*identity, ("runtime", target.runtime), ("GPU", simulated), ("variables", variables)], width
+    )
+    lines += cells.section("Measurement", width) + _entries(_measurement(frame), width)
+    lines += cells.section("GPUs", width) if target.gpus else []
+    for gpu in target.gpus:
+        units_of = muted(f"{gpu.compute_units} CUs") if gpu.compute_units else ""
+        figures = gpu_figures(gpu, 8) or [muted("No load, memory, power or temperature was reported.")]
+        lines += [joined([gpu_name(gpu), units_of], " "), line("  ", joined(figures))]
+    return [*lines, []]

@@ -1,0 +1,153 @@
+"""A code object's kernels, with their registers and the occupancy that those allow."""
+
+import asyncio
+from collections.abc import Callable
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from rocterm.codeobj.demangle import demangle_all
+from rocterm.codeobj.occupancy import Occupancy, occupancy
+from rocterm.model import units
+from rocterm.model.code import CodeObject, Kernel
+from rocterm.model.frames import Window
+from rocterm.ui import cells
+from rocterm.ui.runs import Cell, Line, Run, chip, joined, muted, wrap
+from rocterm.ui.scene import Names, Narrowing, short_name
+from rocterm.ui.sheets.kernel import KernelSheet
+from rocterm.ui.sheets.sheet import Sheet
+from rocterm.ui.stage import Stage
+from rocterm.ui.theme import Ink
+from rocterm.ui.widgets.document import Document
+from rocterm.ui.widgets.prompt import Prompt
+from rocterm.ui.widgets.table import Column, Table
+
+MAX_URI_LINES = 2
+
+
+class _Contents:
+    """Demangling waits for a child process, so this is built on a thread."""
+
+    def __init__(self, code: CodeObject) -> None:
+        names = demangle_all(info.symbol for info in code.kernels)
+        self.kernels = tuple(
+            Kernel(-1, n, info, code.id) for n, info in zip(names, code.kernels, strict=True)
+        )
+        self.names = Names(self.kernels)
+        self.occupancies: list[Occupancy | None] = [occupancy(code.gfx_target, info) for info in code.kernels]
+
+    @cached_property
+    def rows(self) -> dict[str, int]:
+        return {kernel.name: row for row, kernel in enumerate(self.kernels)}
+
+    def columns(self, calls: list[int]) -> list[Column]:
+        kernels, found = self.kernels, self.occupancies
+
+        def figure(title: str, shown: Callable[[int | None], str], drop: int) -> Column:
+            def cell(row: int, width: int) -> Cell:
+                value = getattr(kernels[row].info, title)
+                return Run(shown(value), Ink.WARN if value and title == "scratch" else Ink.TEXT)
+
+            return Column(
+                title, len(title) + 2, cell, lambda: [getattr(k.info, title) for k in kernels], drop=drop
+            )
+
+        def limit(row: int, width: int) -> Cell:
+            fits = found[row]
+            return muted(fits.limit.value.removesuffix(" size") if fits and fits.limit else "")
+
+        def name(row: int, width: int) -> Cell:
+            return short_name(kernels[row].name, width)
+
+        return [
+            Column("calls", 7, lambda row, width: cells.calls(calls[row], width), lambda: calls, drop=2),
+            figure("vgpr", cells.label, 0),
+            figure("agpr", cells.label, 5),
+            figure("sgpr", cells.label, 3),
+            figure("lds", units.size, 0),
+            figure("scratch", units.size, 1),
+            Column(
+                "waves",
+                6,
+                lambda row, _: cells.waves(found[row]),
+                lambda: [f.waves if f else None for f in found],
+            ),
+            Column("limit", 9, limit, left=True, drop=4),
+            Column("kernel", 20, name, lambda: self.names.ranks, left=True, grow=1, wish=30),
+        ]
+
+
+class CodeObjectSheet(Sheet):
+    AUTO_FOCUS = "Table"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("slash", "filter", "filter"),
+        Binding("d", "app.disassemble", "disassembly"),
+    ]
+
+    def __init__(self, stage: Stage, process: int, code: CodeObject) -> None:
+        self.process, self._code = process, code
+        self._table = Table(sort="calls", empty="Reading names…")
+        self._table.styles.height = max(len(code.kernels), 3) + 1
+        self._contents: _Contents | None = None
+        self._pattern = ""
+        about = Document(self._about)
+        about.can_focus = False
+        super().__init__(f"Code object {code.id}", stage, about, self._table)
+
+    @property
+    def kernel(self) -> Kernel | None:
+        return (
+            None
+            if self._contents is None or self._table.row is None
+            else self._contents.kernels[self._table.row]
+        )
+
+    def _about(self, width: int) -> list[Line]:
+        code = self._code
+        state = "loaded" if code.unloaded_at is None else "unloaded"
+        facts = (
+            code.gfx_target or "",
+            units.plural(len(code.kernels), "kernel"),
+            code.size and units.size(code.size),
+            state,
+        )
+        return [*wrap(code.uri, width)[:MAX_URI_LINES], joined(muted(fact) for fact in facts if fact), []]
+
+    def compose(self) -> ComposeResult:
+        yield from super().compose()
+        yield Prompt("filter", "words of a kernel's name")
+
+    @work
+    async def on_mount(self) -> None:
+        self._contents = await asyncio.to_thread(_Contents, self._code)
+        self.present(self.stage)
+
+    def present(self, stage: Stage) -> None:
+        super().present(stage)
+        if (contents := self._contents) is None:
+            return
+        table = stage.scenes[self.process].frame.kernel_table(Window.ALL, None, self._code.id)
+        calls = [0] * len(contents.kernels)
+        for key, count in zip(table.key.tolist(), table.calls.tolist(), strict=True):
+            if (row := contents.rows.get(table.kernels[key].name)) is not None:
+                calls[row] = count
+        self._table.empty = "No kernel matches the filter." if contents.kernels else "It lists no kernels."
+        self._table.show(
+            contents.columns(calls), np.arange(len(calls)), contents.names.matching(self._pattern)
+        )
+        self.pane.label(chip(f"/{self._pattern}", Ink.ACCENT) if self._pattern else "", self.pane.right)
+
+    def action_filter(self) -> None:
+        self.query_one(Prompt).open(self._pattern)
+
+    def on_prompt_changed(self, event: Prompt.Changed) -> None:
+        self._pattern = event.text
+        self.present(self.stage)
+
+    def on_table_chosen(self) -> None:
+        if self.kernel:
+            self.app.push_screen(KernelSheet(self.stage, self.process, self.kernel, Narrowing(Window.ALL)))

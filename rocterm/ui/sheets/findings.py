@@ -1,0 +1,33 @@
+"""Each finding, with its evidence."""
+
+from rocterm.ui.runs import Line, Run, line, wrap
+from rocterm.ui.stage import Stage
+from rocterm.ui.status_lines import finding_ink
+from rocterm.ui.theme import Ink
+
+MAX_FINDINGS = 100
+MAX_SENTENCE = 400  # characters; what is cut is the end of a kernel's name
+NONE = (
+    "Nothing stands out. rocterm looks for a queue that has stopped moving, a rank that differs from the "
+    "rest, a GPU that waits for the host, kernels that use scratch, and code objects that keep being loaded."
+)
+
+
+def _marked(mark: Run, text: str, width: int, ink: Ink) -> list[Line]:
+    text = text if len(text) <= MAX_SENTENCE else text[:MAX_SENTENCE] + "…"
+    first, *rest = wrap(text, width - len(mark.text), ink)
+    return [line(mark, first), *(line(" " * len(mark.text), runs) for runs in rest)]
+
+
+def describe(process: int | None, stage: Stage, width: int) -> list[Line]:
+    findings = stage.findings(process)
+    lines: list[Line] = [[]] if findings else [[], *wrap(NONE, width), []]
+    for finding in findings[:MAX_FINDINGS]:
+        ink = finding_ink(finding)
+        lines += _marked(Run("! ", ink, bold=True), stage.headline(finding), width, ink)
+        for sentence in finding.evidence:
+            lines += _marked(Run("  · ", Ink.MUTED), sentence, width, Ink.TEXT)
+        lines.append([])
+    if len(findings) > MAX_FINDINGS:
+        lines += wrap(f"And {len(findings) - MAX_FINDINGS:,} more.", width, Ink.MUTED)
+    return lines

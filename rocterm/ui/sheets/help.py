@@ -1,0 +1,66 @@
+"""The keys, and what the marks mean."""
+
+from itertools import zip_longest
+
+from rocterm.ui import cells
+from rocterm.ui.runs import Line, fit, line, strong
+
+KEY_WIDTH, COLUMN = 9, 36
+GROUPS = {
+    "Move": {
+        "↑ ↓ j k": "rows; Home, End, PgUp too",
+        "tab": "next pane",
+        "⏎": "details, or open a rank",
+        "esc": "widen the view, go back",
+        "[ ]": "previous, next rank",
+        "m": "maximise the pane",
+    },
+    "Look": {
+        "1 2 3 v": "by kernel, stream, timeline",
+        "/": "filter: a b, a|b, !a",
+        "s S": "next sort column, reverse",
+        "w": "last 10 s or all time",
+        "space": "pause",
+        "T": "dark, light, plain theme",
+    },
+    "Timeline": {
+        "+ -": "zoom; or wheel, or drag",
+        "← →": "move; with shift, a page",
+        "g": "go to the widest gap",
+        "0": "zoom out and follow",
+    },
+    "Explain": {
+        "f": "findings, with evidence",
+        "i": "process, GPUs, method",
+        "o": "the command's output",
+        "d": "a kernel's disassembly",
+    },
+    "Act": {
+        "t": "time every kernel, or stop",
+        "a": "trace a kernel's waves (ATT)",
+        "A": "thread traces so far",
+        "e": "export: snapshot, picture…",
+        "q": "quit",
+    },
+    "Marks": {
+        "-": "not measured",
+        "~": "an estimate",
+        "waves": "occupancy of a SIMD",
+        "dropped": "the engine's ring was full",
+        "missed": "packets went by unseen",
+    },
+}
+
+
+def _group(title: str, width: int) -> list[Line]:
+    keys = (line(fit(strong(key), KEY_WIDTH), meaning) for key, meaning in GROUPS[title].items())
+    return [*cells.section(title, width), *keys]
+
+
+def describe(width: int) -> list[Line]:
+    across = max(min((width + 1) // (COLUMN + 1), 3), 1)
+    room, titles, lines = (width + 1) // across - 1, list(GROUPS), []
+    for first in range(0, len(titles), across):
+        groups = [_group(title, room - 1) for title in titles[first : first + across]]
+        lines += [line(*(fit(runs or "", room + 1) for runs in row)) for row in zip_longest(*groups)]
+    return [*lines, []]

@@ -1,0 +1,152 @@
+"""A kernel's details: its whole name, durations, occupancy and launch shapes."""
+
+from functools import lru_cache
+from typing import ClassVar
+
+import numpy as np
+from rich.cells import chop_cells
+from textual.binding import Binding, BindingType
+
+from rocterm.model import units
+from rocterm.model.code import Kernel
+from rocterm.model.frames import Histogram, Window
+from rocterm.model.kernel_table import KernelRow, tabulate
+from rocterm.model.shapes import MAX_SHAPES_PER_KERNEL
+from rocterm.ui import cells, draw
+from rocterm.ui.runs import Cell, Line, Run, fit, line, muted, spread, strong, wrap
+from rocterm.ui.scene import Narrowing, Scene, recorded, short_name
+from rocterm.ui.sheets.sheet import TextSheet
+from rocterm.ui.stage import Stage
+from rocterm.ui.theme import Ink
+
+HISTOGRAM_HEIGHT = 4
+LONG_NAME = 3  # lines; a longer one goes last, so that the figures stay in view
+
+
+@lru_cache(maxsize=4)
+def _chopped(text: str, width: int, ink: Ink) -> list[Line]:
+    return [[Run(piece, ink, bold=ink is Ink.TEXT)] for piece in chop_cells(text, max(width, 2))]
+
+
+def _times(row: KernelRow, share: float | None, estimated: bool) -> list[tuple[str, Cell]]:
+    time = None if row.share is None else row.total_ns + row.sampled_ns
+    rough = estimated or row.timed < row.calls
+    return [
+        ("GPU time", cells.about(cells.share(share), estimated)),
+        ("total", cells.about(units.duration(time), rough)),
+        ("calls", cells.number(row.calls)),
+        ("timed", cells.number(row.timed)),
+        ("mean", units.duration(row.mean_ns)),
+        ("~p50", units.duration(row.p50_ns)),
+        ("~p99", units.duration(row.p99_ns)),
+    ]
+
+
+def _histogram(histogram: Histogram, width: int, ink: Ink) -> list[Line]:
+    merged = -(-len(histogram.calls) // width)
+    firsts = np.arange(0, len(histogram.calls), merged)
+    calls = np.add.reduceat(histogram.calls, firsts)
+    thickness = min(width // len(calls), 8)
+    drawn = max(thickness * len(calls), min(width, 18))
+    rows = draw.columns(np.repeat(calls, thickness).tolist(), HISTOGRAM_HEIGHT)
+    least, most = (muted(units.duration(edge)) for edge in histogram.edges_ns[[0, -1]])
+    edges = np.append(histogram.edges_ns[firsts], histogram.edges_ns[-1])
+    middle = muted(units.duration(edges[len(calls) // 2]).center(drawn - 16)) if drawn >= 40 else ""
+    scale = spread(line(fit(least, 8), middle), most, drawn)
+    return [*([Run(row.center(drawn), ink)] for row in rows), scale]
+
+
+def _durations(scene: Scene, kernel: Kernel, narrowing: Narrowing, width: int) -> list[Line]:
+    frame, window, queue = scene.frame, narrowing.window, narrowing.queue
+    period = "in this range" if scene.span else "last 10 s" if window is Window.RECENT else "all time"
+    period += "" if queue is None else f", on queue {frame.queues[queue].queue.id}"
+    own = tabulate(
+        frame.narrow(frame.cells(window), queue, kernel=kernel.key), frame.kernels, frame.identities
+    )
+    lines = cells.section("Time", width, period)
+    if not len(own):
+        return [*lines, [muted("No dispatch.")]]
+    table = frame.kernel_table(window, queue)
+    share = table[int(np.flatnonzero(table.identity == own.identity[0])[0])].share
+    lines += cells.facts(_times(own[0], share, table.estimated), width)
+    if histogram := frame.histogram(kernel.key, window, queue):
+        return [*lines, [], *_histogram(histogram, width, scene.ink(kernel))]
+    how = " Press t on the main screen to time every kernel." if scene.watched and not scene.is_file else ""
+    return [*lines, [], *wrap(f"No call was timed, so there is no histogram.{how}", width, Ink.MUTED)]
+
+
+def _resources(scene: Scene, kernel: Kernel, width: int) -> list[Line]:
+    info, shape = kernel.info, scene.usual_shape(kernel)
+    code = scene.code_objects.get(kernel.code_object)
+    facts: list[tuple[str, Cell]] = [
+        ("vgpr", cells.label(info.vgpr)),
+        ("agpr", cells.label(info.agpr)),
+        ("sgpr", cells.label(info.sgpr)),
+        ("lds", units.size(scene.lds(kernel, shape))),
+        ("scratch", strong(units.size(info.scratch), Ink.WARN if info.scratch else Ink.TEXT)),
+        ("wave", cells.label(info.wavefront_size)),
+        ("code", units.size(info.code_size)),
+        ("code object", f"{code.id} {cells.source(code)[:40]}" if code else units.UNKNOWN),
+    ]
+    if found := scene.occupancy(kernel, shape):
+        limit = f"limited by {found.limit.value}" if found.limit else "the most that the GPU holds"
+        waves = [Run("■ " * found.waves, Ink.GOOD), Run("■ " * (found.maximum - found.waves), Ink.FAINT)]
+        verdict = line(waves, " ", strong(f"{found.waves} of {found.maximum}"), f" waves a SIMD, {limit}")
+    else:
+        verdict = [
+            muted("Occupancy is unknown: it needs the GPU's type, and the kernel's registers and LDS.")
+        ]
+    return [*cells.section("Occupancy", width), verdict, *cells.facts(facts, width)]
+
+
+def _shapes(scene: Scene, kernel: Kernel, width: int) -> list[Line]:
+    shapes = scene.frame.narrow(scene.frame.shapes, kernel=kernel.key)
+    rows: list[list[Cell]] = [
+        [
+            cells.number(shape["calls"]),
+            cells.dimensions(shape["grid"]),
+            cells.dimensions(shape["workgroup"]),
+            units.size(recorded(shape["lds"])),
+            units.size(recorded(shape["scratch"])),
+            cells.waves(scene.occupancy(kernel, shape)),
+        ]
+        for shape in shapes[np.argsort(-shapes["calls"], kind="stable")]
+    ]
+    remark = f"the first {len(rows)}" if len(rows) >= MAX_SHAPES_PER_KERNEL else "grids are in work-items"
+    table = cells.grid(("calls", "grid", "workgroup", "lds", "scratch", "waves"), rows)
+    return [*cells.section("Launch shapes", width, remark), *table] if rows else []
+
+
+def describe(scene: Scene, kernel: Kernel, narrowing: Narrowing, width: int) -> list[Line]:
+    name = _chopped(kernel.name, width, Ink.TEXT)
+    lines = list(name) if len(name) <= LONG_NAME else [[strong(short_name(kernel.name, width))]]
+    if known := scene.namesake(kernel):
+        lines += _durations(scene, known, narrowing, width)
+        lines += _resources(scene, known, width) + _shapes(scene, known, width)
+    else:
+        lines += [[], [muted("No dispatch of it has been seen.")]]
+        lines += _resources(scene, Kernel(-1, kernel.name, kernel.info, kernel.code_object), width)
+    if len(name) > LONG_NAME:
+        lines += [*cells.section("Whole name", width), *name]
+    if kernel.info.symbol != kernel.name:
+        lines += [*cells.section("Symbol", width), *_chopped(kernel.info.symbol, width, Ink.MUTED)]
+    return lines
+
+
+class KernelSheet(TextSheet):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("a", "app.capture", "ATT"),
+        Binding("a", "app.explain('a')", show=False),
+        Binding("d", "app.disassemble", "disassembly"),
+        Binding("c", "copy", "copy name"),
+    ]
+
+    def __init__(self, stage: Stage, process: int, kernel: Kernel, narrowing: Narrowing) -> None:
+        self.process, self.kernel = process, kernel
+        super().__init__(
+            "Kernel", stage, lambda now, width: describe(now.scenes[process], kernel, narrowing, width)
+        )
+
+    def action_copy(self) -> None:
+        self.app.copy_to_clipboard(self.kernel.name)
+        self.notify("Sent the name to your terminal's clipboard.")

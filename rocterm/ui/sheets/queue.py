@@ -1,0 +1,75 @@
+"""A queue's details: its indices, and the packets that wait in it."""
+
+from rocterm.model import units
+from rocterm.model.frames import QueueView
+from rocterm.model.queues import Packet, Signal
+from rocterm.model.target import Feature
+from rocterm.ui import cells
+from rocterm.ui.runs import Cell, Line, Run, fit, line, muted, wrap
+from rocterm.ui.scene import Scene
+from rocterm.ui.stage import Stage
+from rocterm.ui.theme import Ink
+
+
+def _signal(verb: str, signal: Signal) -> Run:
+    text = f"{verb} {signal.handle:#x} = {cells.label(signal.value)}"
+    return Run(f"{text}, blocking", Ink.BAD) if signal.blocking else muted(text)
+
+
+def _packet(scene: Scene, packet: Packet, mark: Cell, indent: int, width: int) -> list[Line]:
+    start = line(fit(mark, 7), fit(muted(f"{packet.index:,}"), indent - 9, right=True), "  ")
+    if packet.kernel is None:
+        lines = [line(start, packet.kind.value)]
+    else:
+        shape = muted(f"  {cells.dimensions(packet.grid)} / {cells.dimensions(packet.workgroup)}")
+        room = max(width - indent - len(shape.text), 12)
+        lines = [
+            line(start, fit(cells.kernel_name(scene, scene.frame.kernels[packet.kernel], room), room), shape)
+        ]
+    signals = [_signal("waits on", signal) for signal in packet.waits_on]
+    signals += [_signal("completes", packet.completion)] if packet.completion else []
+    return lines + [line(" " * (indent + 2), signal) for signal in signals]
+
+
+def _pending(scene: Scene, view: QueueView, width: int) -> list[Line]:
+    lines, sample = cells.section("Pending packets", width, "with grid / workgroup"), view.sample
+    if sample is None:
+        gone = "The queue was destroyed." if view.queue.destroyed else None
+        usual = (
+            "This file does not record them." if scene.is_file else "The queue has not been looked at yet."
+        )
+        return lines + wrap(gone or scene.frame.status.why_not(Feature.BACKLOG) or usual, width, Ink.MUTED)
+    if not sample.backlog:
+        return [*lines, [muted("None: the GPU has taken every packet.")]]
+    indent = 9 + len(f"{sample.write_index:,}")
+    if sample.previous:
+        lines += _packet(scene, sample.previous, muted("taken"), indent, width)
+    for place, packet in enumerate(sample.pending):
+        lines += _packet(scene, packet, "" if place else Run("head ▸", Ink.ACCENT, bold=True), indent, width)
+    if (unread := sample.backlog - len(sample.pending)) > 0:
+        lines.append([muted(f"{'':{indent}}and {unread:,} more")])
+    if sample.previous:
+        caution = "A GPU may free a slot as its packet starts, so the taken packet may still be running."
+        lines += [[], *wrap(caution, width, Ink.MUTED)]
+    return lines
+
+
+def describe(process: int, queue: int, stage: Stage, width: int) -> list[Line]:
+    scene = stage.scenes[process]
+    if queue >= len(scene.frame.queues):  # a file is being read again, for another range
+        return []
+    view = scene.frame.queues[queue]
+    sample = view.sample
+    facts = [
+        ("gpu", cells.label(view.queue.gpu)),
+        ("rate", units.count(view.rate)),
+        ("busy", cells.about(units.percent(view.busy), view.estimated)),
+        ("dispatches", cells.number(view.calls)),
+        ("backlog", cells.number(view.backlog)),
+        ("head for", units.duration(view.still_ns)),
+        ("slots", cells.number(view.queue.size)),
+        ("read index", cells.number(sample.read_index if sample else None)),
+        ("write index", cells.number(sample.write_index if sample else None)),
+    ]
+    blind = [[], *wrap(view.queue.blind_spot, width, Ink.WARN)] if view.queue.blind_spot else []
+    return [*cells.facts(facts, width), *blind, *_pending(scene, view, width)]

@@ -1,0 +1,37 @@
+"""A dialog that keeps up with the job."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from textual.widget import Widget
+
+from rocterm.ui import cells
+from rocterm.ui.runs import Line
+from rocterm.ui.stage import Stage
+from rocterm.ui.widgets.dialogs import Dialog
+from rocterm.ui.widgets.document import Document
+
+
+class Sheet(Dialog[None]):
+    """The app calls `present` at each tick while it is on top."""
+
+    def __init__(self, title: str, stage: Stage, *body: Widget) -> None:
+        super().__init__(title, *body, classes="wide")
+        self.stage = stage
+        self.pane.right = cells.simulated() if stage.simulated else ""
+
+    def present(self, stage: Stage) -> None:
+        self.stage = stage
+
+
+class TextSheet(Sheet):
+    def __init__(
+        self, title: str, stage: Stage, text: Callable[[Stage, int], Sequence[Line]], *, follow: bool = False
+    ) -> None:
+        self._text = text
+        self._document = Document(partial(text, stage), follow=follow)
+        super().__init__(title, stage, self._document)
+
+    def present(self, stage: Stage) -> None:
+        super().present(stage)
+        self._document.show(partial(self._text, stage))

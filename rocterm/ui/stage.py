@@ -1,0 +1,110 @@
+"""All that the screen shows at one tick, worked out away from the screen's thread."""
+
+import signal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from rocterm.model.findings import Finding, FindingKind
+from rocterm.model.frames import Frame, Window
+from rocterm.model.job import JobFrame
+from rocterm.ui.scene import Colours, Names, Scene
+from rocterm.ui.theme import SERIES
+
+
+@dataclass(frozen=True)
+class Stage:
+    job: JobFrame
+    scenes: tuple[Scene, ...]  # by Frame.process
+
+    @cached_property
+    def simulated(self) -> bool:
+        return any(frame.target.simulated for frame in self.job.frames)
+
+    @property
+    def is_file(self) -> bool:
+        return any(scene.is_file for scene in self.scenes)
+
+    def frames(self, process: int | None) -> Sequence[Frame]:
+        """One process's, or with None all of them."""
+        return self.job.frames if process is None else [self.job.frames[process]]
+
+    def findings(self, process: int | None) -> list[Finding]:
+        """A rank that differs concerns every process."""
+        found = self.job.findings
+        return [
+            each for each in found if process in (None, each.process) or each.kind is FindingKind.ODD_RANK
+        ]
+
+    def stalled(self, process: int) -> set[int | None]:
+        return {each.queue for each in self.job.findings if each.process == process}
+
+    def label(self, process: int) -> str:
+        return next(rank.label for rank in self.job.ranks if rank.frame.process == process)
+
+    def headline(self, finding: Finding) -> str:
+        if len(self.scenes) == 1 or finding.kind is FindingKind.ODD_RANK:
+            return finding.summary
+        return f"{self.label(finding.process)}: {finding.summary}"
+
+    def notes(self, process: int | None) -> list[str]:
+        """Sentences on what has ended, and on what is not being seen."""
+        notes = [self._ending(process), *self.job.notes]
+        for frame in self.frames(process):
+            whose = f"{self.label(frame.process).capitalize()}: " * (process is None and len(self.scenes) > 1)
+            notes += [*frame.status.notes, *(whose + note for note in _gaps_in(frame))]
+        return list(dict.fromkeys(filter(None, notes)))
+
+    def _ending(self, process: int | None) -> str:
+        status, kept = self.job.exit_status, " This is the last frame." * bool(self.scenes)
+        if status is not None and self.job.ended:
+            how = (
+                f"exited with status {status}" if status >= 0 else f"was killed ({signal.strsignal(-status)})"
+            )
+            return f"The command {how}.{kept}"
+        frames = self.frames(process)
+        if frames and not self.is_file and all(frame.status.ended for frame in frames):
+            return f"{'The process has' if len(frames) == 1 else 'Every process has'} ended.{kept}"
+        return ""
+
+
+def _gaps_in(frame: Frame) -> list[str]:
+    gaps = [
+        f"Queue {view.queue.id}: {view.queue.blind_spot}" for view in frame.queues if view.queue.blind_spot
+    ]
+    if frame.totals_only:
+        listed = frame.dispatches - frame.totals_only
+        gaps.append(
+            f"{frame.totals_only:,} dispatches are totals only; the last {listed:,} are here one by one."
+        )
+    if frame.status.incomplete and not frame.status.notes:
+        gaps.append("This recording is incomplete: it was cut off before its end.")
+    return gaps
+
+
+class Stager:
+    """Remembers what must outlast a tick: names, colours, and a file's whole frames."""
+
+    def __init__(self) -> None:
+        self._colours = Colours()
+        self._scenes: dict[int, Scene] = {}
+
+    def _scene(self, frame: Frame, job: JobFrame) -> Scene:
+        before = self._scenes.get(frame.process)
+        if before and before.frame.kernels is frame.kernels:
+            names = before.names
+            names.prepare()
+        else:
+            names = Names(frame.kernels)
+        if before and before.frame is frame:
+            return before
+        scene = Scene(frame, names, self._colours, before.whole if before and job.span else None, job.span)
+        for window in (Window.ALL,) if scene.is_file else (Window.RECENT, Window.ALL):
+            costliest = frame.kernel_table(window).key[: len(SERIES)]
+            self._colours.learn([frame.kernels[key].name for key in costliest])
+        return scene
+
+    def stage(self, job: JobFrame) -> Stage:
+        self._scenes = {frame.process: self._scene(frame, job) for frame in job.frames}
+        _ = job.ranks, job.findings  # both are cached
+        return Stage(job, tuple(self._scenes.values()))

@@ -1,0 +1,51 @@
+"""The `t` key, and the reasons that a key which writes to the process may be off."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from textual.app import App
+
+from rocterm.model.errors import RoctermError
+from rocterm.model.frames import Frame
+from rocterm.model.target import Depth, Feature
+from rocterm.session import Session
+from rocterm.ui.stage import Stage
+from rocterm.ui.widgets.dialogs import Choice, Refusal
+
+WARNING = (
+    "This writes to {whom}. Unless rocterm's engine is already there, one thread is paused for a moment "
+    "to load it. It then times every kernel. Press t again to make it idle; it is never unloaded."
+)
+
+
+def why_not(feature: Feature, frames: Sequence[Frame], readonly: bool) -> str | None:
+    """None if one of the processes allows it."""
+    if any(frame.status.depth is Depth.FILE for frame in frames):
+        return "This is a file. That key needs a running process: see `rocterm attach`."
+    if readonly:
+        return "That key would write to the process, and --readonly is on. Start rocterm again without it."
+    if not frames:
+        return "The command has not used a GPU yet."
+    reasons = ["The process has ended." if f.status.ended else f.status.why_not(feature) for f in frames]
+    return reasons[0] if all(reasons) else None
+
+
+async def toggle(app: App[Any], session: Session, stage: Stage, process: int | None) -> None:
+    running = [frame for frame in stage.frames(process) if not frame.status.ended]
+    on = not any(frame.status.depth is Depth.TRACE for frame in running)
+    if on:
+        pid = running[0].target.pid
+        whom = f"process {pid}" if len(running) == 1 else f"{len(running)} processes"
+        options = [("y", "Trace " + whom, ""), ("n", "Keep watching from outside", "")]
+        if (
+            await app.push_screen_wait(Choice("Time every kernel?", WARNING.format(whom=whom), options))
+            != "y"
+        ):
+            return
+    try:
+        await asyncio.to_thread(session.set_tracing, on, process)
+    except RoctermError as error:
+        app.push_screen(Refusal("Cannot trace" if on else "Cannot stop tracing", error))
+    else:
+        app.notify("Tracing is on." if on else "Tracing is off, and the engine is idle.", timeout=3)
