@@ -1,0 +1,10 @@
+# For libraries that go into a target. Linking it also makes them load under an older glibc, and stay loaded.
+add_library(rocterm_ring_writer STATIC handover.c memory.c records.c seats.c thread.c)
+set_target_properties(rocterm_ring_writer PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(rocterm_ring_writer PUBLIC .)
+target_compile_options(rocterm_ring_writer PUBLIC "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/old_glibc.h" -fno-lto)
+target_link_libraries(rocterm_ring_writer INTERFACE
+  -Wl,-z,nodelete,-z,now,--no-as-needed -l:libpthread.so.0 -l:libdl.so.2)
+
+add_library(rocterm_ring SHARED joiner.c viewer.c)
+install(TARGETS rocterm_ring LIBRARY DESTINATION ${ROCTERM_LIB})

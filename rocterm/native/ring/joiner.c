@@ -1,0 +1,152 @@
+/* Joins each launch to its ending. */
+#include "rocterm.h"
+#include "shared.h"
+
+#pragma GCC visibility push(default)
+#include "viewer.h"
+#pragma GCC visibility pop
+
+/* How long a thread may be caught halfway through a record before we go on without it. */
+#define GAP_PATIENCE (5 * SECOND)
+#define NO_LINK UINT32_MAX
+
+enum { LONGEST_CHAIN = 32 }; /* flights are numbered in order, so only a hostile ring has longer ones */
+enum { LOST = UINT16_MAX };  /* the timing of one whose ending may have been overwritten */
+enum { MOST_HELD_BACK = RING_HELD - RING_RECORDS };
+
+enum outcome { READ, SKIPPED, NOT_YET };
+
+/* Gives how many records it had to jump, because the writer has gone round since. */
+static uint64_t catch_up(struct ring_cursor *cursor, uint64_t until) {
+    int64_t behind = until - cursor->position;
+    uint64_t jump = behind > RING_RECORDS ? behind - RING_RECORDS : 0;
+    cursor->position += jump;
+    return jump;
+}
+
+static bool is_before(const struct ring_cursor *cursor, uint64_t until) {
+    return (int64_t)(until - cursor->position) > 0;
+}
+
+static enum outcome wait_at_gap(struct ring_cursor *cursor, const uint64_t *written, bool last) {
+    if (last || LOAD(written) - cursor->position > RING_RECORDS) return SKIPPED;
+    if (!cursor->gap_since || cursor->gap_position != cursor->position) {
+        cursor->gap_position = cursor->position;
+        cursor->gap_since = now_ns();
+    }
+    return now_ns() - cursor->gap_since > GAP_PATIENCE ? SKIPPED : NOT_YET;
+}
+
+static inline enum outcome read_record(struct ring_cursor *cursor, const void *records, const uint64_t *written,
+                                       bool last, void *copy, size_t size) {
+    const record_word *from = (const record_word *)((const char *)records + cursor->position % RING_RECORDS * size);
+    record_word *to = copy;
+    uint32_t stamp = stamp_for(cursor->position);
+    for (size_t word = 0; word < size / sizeof *to; word++) to[word] = LOAD(&from[word]);
+    bool whole = (uint32_t)to[0] == stamp && (uint32_t)LOAD(from) == stamp;
+    enum outcome outcome = whole ? READ : wait_at_gap(cursor, written, last);
+    cursor->position += outcome != NOT_YET;
+    return outcome;
+}
+
+static uint16_t known_timing(uint32_t timing) { return timing <= ROCTERM_COUNTED ? timing : ROCTERM_BAD_CLOCK; }
+
+static void hold(struct ring_dispatch *held, const struct ring_launch *launch) {
+    held->start = held->end = launch->flight_or_time;
+    held->index = launch->index;
+    memcpy(held->grid, launch->grid, sizeof *held - offsetof(struct ring_dispatch, grid));
+    if (launch->timing != RING_IN_FLIGHT) held->timing = known_timing(launch->timing);
+}
+
+uint32_t ring_read_launches(struct ring_joiner *joiner, uint64_t until, bool last, uint64_t *kernels,
+                            uint32_t *queues) {
+    struct ring *ring = joiner->ring;
+    struct ring_cursor *cursor = &joiner->launches;
+    struct ring_launch launch;
+    uint32_t added = 0;
+    joiner->dropped += catch_up(cursor, until);
+    while (is_before(cursor, until) && joiner->count < RING_HELD) {
+        enum outcome outcome =
+            read_record(cursor, ring->launches, &ring->launches_written, last, &launch, sizeof launch);
+        if (outcome == NOT_YET) break;
+        joiner->dropped += outcome == SKIPPED;
+        if (outcome == SKIPPED) continue;
+        hold(&joiner->held[joiner->count++], &launch);
+        kernels[added] = launch.kernel;
+        queues[added++] = launch.queue;
+    }
+    return added;
+}
+
+/* Gives the mask that turns a flight's number into a bucket's. */
+static uint32_t index_flights(struct ring_joiner *joiner) {
+    uint32_t buckets = 1;
+    while (buckets < joiner->count) buckets *= 2;
+    memset(joiner->buckets, 0xff, buckets * sizeof *joiner->buckets);
+    for (uint32_t place = joiner->count; place--;) {
+        if (joiner->held[place].timing != RING_IN_FLIGHT) continue;
+        uint32_t *bucket = &joiner->buckets[joiner->held[place].start & (buckets - 1)];
+        joiner->links[place] = *bucket;
+        *bucket = place;
+    }
+    return buckets - 1;
+}
+
+static void land(struct ring_joiner *joiner, uint32_t mask, const struct ring_ending *ending) {
+    uint32_t *link = &joiner->buckets[ending->flight & mask];
+    for (int steps = 0; *link != NO_LINK && steps < LONGEST_CHAIN; steps++, link = &joiner->links[*link]) {
+        struct ring_dispatch *held = &joiner->held[*link];
+        if ((uint64_t)held->start != ending->flight) continue;
+        held->start = ending->start;
+        held->end = ending->end;
+        held->timing = known_timing(ending->timing);
+        *link = joiner->links[*link];
+        return;
+    }
+}
+
+void ring_read_endings(struct ring_joiner *joiner, uint64_t until, bool last) {
+    struct ring *ring = joiner->ring;
+    struct ring_cursor *cursor = &joiner->endings;
+    struct ring_ending ending;
+    if (!is_before(cursor, until)) return;
+    bool lost_some = catch_up(cursor, until);
+    uint32_t mask = index_flights(joiner);
+    while (is_before(cursor, until)) {
+        enum outcome outcome = read_record(cursor, ring->endings, &ring->endings_written, last, &ending, sizeof ending);
+        if (outcome == NOT_YET) break;
+        if (outcome == READ) land(joiner, mask, &ending);
+        lost_some |= outcome == SKIPPED && !last;
+    }
+    for (uint32_t place = 0; lost_some && place < joiner->count; place++)
+        if (joiner->held[place].timing == RING_IN_FLIGHT) joiner->held[place].timing = LOST;
+}
+
+uint32_t ring_take_ready(struct ring_joiner *joiner, bool last, struct ring_dispatch *ready) {
+    bool waits[RING_QUEUE_KEYS] = {false};
+    uint32_t taken = 0, kept = 0;
+    int64_t now = now_ns();
+    for (uint32_t place = 0; place < joiner->count; place++) {
+        const struct ring_dispatch *held = &joiner->held[place];
+        bool *queue_waits = &waits[held->queue % RING_QUEUE_KEYS], in_flight = held->timing == RING_IN_FLIGHT;
+        if (held->timing == LOST) {
+            joiner->dropped++;
+            continue;
+        }
+        *queue_waits |= in_flight;
+        /* Those in flight have first claim on the room, since they have times to come. */
+        bool has_room = kept < (in_flight ? MOST_HELD_BACK : MOST_HELD_BACK / 2);
+        if (*queue_waits && held->timing != ROCTERM_COUNTED && has_room && !last) {
+            joiner->held[kept++] = *held;
+            continue;
+        }
+        ready[taken] = *held;
+        if (in_flight) {
+            ready[taken].timing = ROCTERM_UNFINISHED;
+            ready[taken].start = ready[taken].end = now;
+        }
+        taken++;
+    }
+    joiner->count = kept;
+    return taken;
+}

@@ -1,0 +1,125 @@
+/* The memory that a writer in the target shares with its viewers. rocterm/native/ring.py gives this file to
+ * cffi as it stands, so it has no includes, and its includers bring <stdint.h>.
+ *
+ * Launches, endings and events each go round in a ring of their own. The writer never waits: it overwrites
+ * what is oldest, and each viewer works out from its own position what it lost. Any change here needs a new
+ * RING_VERSION. */
+
+enum {
+    RING_MAGIC = 0x6d726574,
+    RING_VERSION = 1,
+    RING_RECORDS = 131072,
+    RING_EVENT_BYTES = 4194304,
+    RING_MAX_EVENT_BYTES = 524288,
+    RING_MESSAGE_BYTES = 1048576,
+    RING_VIEWERS = 16,
+    RING_TEXT_BYTES = 1024,
+    RING_HANDED_OVER = 1, /* the owner of the seat that is kept for whoever takes the handover */
+    RING_IN_FLIGHT = 255  /* a launch's timing, when an ending will follow. The rest are model.Timing's. */
+};
+
+enum ring_level { RING_IDLE, RING_COUNTING, RING_TIMING };
+
+struct ring_launch {
+    uint32_t stamp; /* ring_write_launch fills it in */
+    uint32_t queue;
+    uint64_t index;
+    uint64_t kernel;
+    uint64_t flight_or_time; /* in flight: a number that its ending repeats; otherwise when it was seen */
+    uint32_t grid[3];
+    uint16_t workgroup[3];
+    uint16_t timing;
+    uint32_t lds, scratch, thread;
+};
+
+struct ring_ending {
+    uint32_t stamp;
+    uint32_t timing;
+    uint64_t flight;
+    int64_t start, end;
+};
+
+enum ring_event_kind {
+    RING_SNAPSHOT_BEGIN = 1, /* no body; all that exists is announced again */
+    RING_SNAPSHOT_END,       /* no body; whatever was not is gone */
+    RING_QUEUE,              /* ring_queue, its packets, then its ring_signals */
+    RING_CODE,               /* ring_code, then its URI */
+    RING_CODE_BYTES,         /* ring_code_bytes, then the next piece of its ELF */
+    RING_CODE_UNLOADED       /* its id */
+};
+
+struct ring_event {
+    uint32_t kind, body_bytes;
+    int64_t time;
+    uint64_t launches; /* how many had been written by then */
+};
+
+enum ring_queue_flags {
+    RING_QUEUE_NEW = 1, /* it has only now become known */
+    RING_QUEUE_DESTROYED = 2,
+    RING_QUEUE_SAMPLED = 4, /* all that follows `flags` is filled in */
+    RING_QUEUE_IN_DEVICE_MEMORY = 8
+};
+
+struct ring_queue {
+    uint32_t id, size;
+    int32_t gpu; /* or -1 */
+    uint32_t flags;
+    uint64_t read_index, write_index;
+    uint64_t unseen_at_least, unseen_at_most; /* packets that have gone by unseen; launches in hand blur it */
+    uint64_t unrung;                          /* packets that the GPU took with no doorbell that we saw */
+    uint64_t spell;                           /* numbers each stretch of observing; 0 while idle */
+    uint64_t first_packet;
+    uint32_t packets, signals;
+};
+
+struct ring_signal {
+    uint64_t handle;
+    int64_t value;
+};
+
+struct ring_code {
+    uint64_t id, load_base, load_size, elf_bytes;
+    int64_t loaded_at; /* 0 if it was there before the writer */
+    int64_t gpu;       /* or -1 */
+};
+
+struct ring_code_bytes {
+    uint64_t id, offset;
+};
+
+/* A viewer takes a seat by swapping its own number for an owner of 0. The writer frees a silent one. */
+struct ring_seat {
+    uint64_t owner, heartbeat;
+    uint64_t events_read;
+    uint32_t level, reading;
+};
+
+struct ring_mailbox {
+    uint64_t conversation; /* 0 while it is empty */
+    uint32_t kind, size;
+    char bytes[RING_MESSAGE_BYTES];
+};
+
+struct ring {
+    uint32_t magic, version; /* these two stay put in every version */
+    uint64_t life[7];        /* a robust mutex, which the kernel marks when the target ends or execs */
+
+    uint64_t launches_written, after_launches[7]; /* each busy counter has a cache line to itself */
+    uint64_t endings_written, after_endings[7];
+    uint64_t events_begun, events_written; /* in bytes; they differ while one is being written */
+    uint32_t code_is_owed;                 /* some code object has yet to be sent whole */
+    uint32_t snapshots_wanted;
+    uint32_t calls, calls_served; /* futexes: viewers count up the first, and the writer follows */
+    uint64_t channel_owner, conversation;
+    uint64_t after_control[2];
+
+    struct ring_seat seats[RING_VIEWERS];
+    char runtime[RING_TEXT_BYTES]; /* its path and version, once known */
+    char problem[RING_TEXT_BYTES]; /* whole sentences on what the writer cannot do */
+
+    struct ring_launch launches[RING_RECORDS];
+    struct ring_ending endings[RING_RECORDS];
+    char events[RING_EVENT_BYTES];
+    struct ring_mailbox request, reply;
+};

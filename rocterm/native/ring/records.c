@@ -1,0 +1,86 @@
+/* Writes launches, endings, events and replies. */
+#include <pthread.h>
+#include <stdio.h>
+
+#include "private.h"
+
+enum { RECORDS_TO_PREFETCH = 4 };
+
+static pthread_mutex_t events_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static inline void write_record(void *slot, const void *record, size_t size, uint64_t position) {
+    const record_word *from = record;
+    record_word *to = slot;
+    POKE((record_stamp *)slot, 0);
+    for (size_t word = 1; word < size / sizeof *to; word++) STORE(&to[word], from[word]);
+    STORE(to, (from[0] & ~(uint64_t)UINT32_MAX) | stamp_for(position));
+}
+
+void ring_write_launch(const struct ring_launch *launch) {
+    struct ring *ring = LOAD(&the_ring);
+    if (!ring) return;
+    uint64_t position = FETCH_ADD(&ring->launches_written, 1);
+    write_record(&ring->launches[position % RING_RECORDS], launch, sizeof *launch, position);
+    __builtin_prefetch(&ring->launches[(position + RECORDS_TO_PREFETCH) % RING_RECORDS], 1);
+}
+
+void ring_write_ending(const struct ring_ending *ending) {
+    struct ring *ring = LOAD(&the_ring);
+    if (!ring) return;
+    uint64_t position = FETCH_ADD(&ring->endings_written, 1);
+    write_record(&ring->endings[position % RING_RECORDS], ending, sizeof *ending, position);
+}
+
+static uint64_t append(struct ring *ring, uint64_t position, const void *bytes, size_t size) {
+    size_t offset = position % RING_EVENT_BYTES, before_wrap = SMALLER(size, RING_EVENT_BYTES - offset);
+    memcpy(ring->events + offset, bytes, before_wrap);
+    memcpy(ring->events, (const char *)bytes + before_wrap, size - before_wrap);
+    return position + size;
+}
+
+void ring_write_event(uint32_t kind, const struct iovec *parts, int count) {
+    struct ring *ring = LOAD(&the_ring);
+    size_t size = 0;
+    for (int part = 0; part < count; part++) size += parts[part].iov_len;
+    if (!ring || size > RING_MAX_EVENT_BYTES) return;
+
+    pthread_mutex_lock(&events_lock);
+    struct ring_event event = {kind, size, now_ns(), LOAD(&ring->launches_written)};
+    uint64_t position = PEEK(&ring->events_written);
+    __atomic_exchange_n(&ring->events_begun, position + sizeof event + size, __ATOMIC_SEQ_CST);
+    position = append(ring, position, &event, sizeof event);
+    for (int part = 0; part < count; part++)
+        position = append(ring, position, parts[part].iov_base, parts[part].iov_len);
+    STORE(&ring->events_written, position);
+    pthread_mutex_unlock(&events_lock);
+}
+
+void ring_set_code_is_owed(bool owed) {
+    struct ring *ring = LOAD(&the_ring);
+    if (ring) STORE(&ring->code_is_owed, owed);
+}
+
+void ring_set_runtime(const char *path_and_version) {
+    struct ring *ring = LOAD(&the_ring);
+    if (ring) snprintf(ring->runtime, RING_TEXT_BYTES, "%s", path_and_version);
+}
+
+void ring_set_problem(const char *sentences) {
+    struct ring *ring = LOAD(&the_ring);
+    if (ring) snprintf(ring->problem, RING_TEXT_BYTES, "%s", sentences);
+}
+
+uint64_t ring_conversation(void) {
+    struct ring *ring = LOAD(&the_ring);
+    return ring && LOAD(&ring->channel_owner) ? LOAD(&ring->conversation) : 0;
+}
+
+int64_t ring_take_request(uint64_t conversation, uint32_t *kind, void *bytes) {
+    return conversation ? mailbox_take(&LOAD(&the_ring)->request, conversation, kind, bytes) : -1;
+}
+
+bool ring_reply(uint64_t conversation, uint32_t kind, const void *bytes, uint32_t size) {
+    return conversation && mailbox_put(&LOAD(&the_ring)->reply, conversation, kind, bytes, size);
+}
+
+void records_forget(void) { events_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER; }

@@ -1,0 +1,80 @@
+/* Keeps track of the viewers. A heartbeat is a counter, so their clocks do not matter. */
+#include "private.h"
+
+#define PATIENCE (3 * SECOND)
+#define HANDOVER_PATIENCE (20 * SECOND)
+/* A longer gap between reviews means that we were stopped, and perhaps the viewers with us. */
+#define LONGEST_GAP (200 * MILLISECOND)
+
+static struct watch {
+    uint64_t owner, heartbeat, events_read;
+    int64_t silent_for, stalled_for;
+} watches[RING_VIEWERS];
+
+static int64_t reviewed_at;
+static uint32_t snapshots_given;
+static uint64_t room_until; /* events may be written up to here */
+
+void seats_keep_one_for_handover(struct ring *ring) {
+    ring->seats[0] = (struct ring_seat){.owner = RING_HANDED_OVER, .level = RING_TIMING, .reading = true};
+    ring->snapshots_wanted = 1;
+}
+
+static void vacate(struct ring *ring, struct ring_seat *seat, uint64_t owner) {
+    SWAP_IF(&ring->channel_owner, owner, 0);
+    SWAP_IF(&seat->owner, owner, 0);
+}
+
+static bool is_taken(struct ring *ring, struct ring_seat *seat, struct watch *watch, int64_t gap) {
+    uint64_t owner = LOAD(&seat->owner), heartbeat = PEEK(&seat->heartbeat);
+    if (owner != watch->owner) *watch = (struct watch){.owner = owner};
+    if (!owner) return false;
+    watch->silent_for = heartbeat == watch->heartbeat ? watch->silent_for + gap : 0;
+    watch->heartbeat = heartbeat;
+    if (watch->silent_for < (owner == RING_HANDED_OVER ? HANDOVER_PATIENCE : PATIENCE)) return true;
+    vacate(ring, seat, owner);
+    return false;
+}
+
+/* A viewer that has stopped reading must not keep code objects from the others. */
+static bool keeps_up(struct ring *ring, struct ring_seat *seat, struct watch *watch, int64_t gap) {
+    uint64_t read = PEEK(&seat->events_read);
+    bool stalled = read == watch->events_read && read != LOAD(&ring->events_written);
+    watch->stalled_for = stalled ? watch->stalled_for + gap : 0;
+    watch->events_read = read;
+    return watch->stalled_for < PATIENCE;
+}
+
+struct ring_audience seats_review(struct ring *ring) {
+    int64_t now = now_ns(), gap = SMALLER(now - reviewed_at, LONGEST_GAP);
+    reviewed_at = now;
+    uint32_t wanted = LOAD(&ring->snapshots_wanted);
+    struct ring_audience audience = {.wants_snapshot = wanted != snapshots_given};
+    snapshots_given = wanted;
+
+    uint64_t slowest = UINT64_MAX;
+    for (int number = 0; number < RING_VIEWERS; number++) {
+        struct ring_seat *seat = &ring->seats[number];
+        struct watch *watch = &watches[number];
+        if (!is_taken(ring, seat, watch, gap)) continue;
+        uint32_t level = PEEK(&seat->level);
+        audience.present = true;
+        if (level > audience.level && level <= RING_TIMING) audience.level = level;
+        if (!LOAD(&seat->reading)) continue;
+        audience.reads_events = true;
+        if (keeps_up(ring, seat, watch, gap)) slowest = SMALLER(slowest, watch->events_read);
+    }
+    /* A quarter is left for the small events, which cannot wait. */
+    STORE(&room_until, slowest == UINT64_MAX ? 0 : slowest + RING_EVENT_BYTES / 4 * 3);
+    return audience;
+}
+
+bool ring_has_room(void) {
+    struct ring *ring = LOAD(&the_ring);
+    return ring && LOAD(&ring->events_written) + RING_MAX_EVENT_BYTES <= LOAD(&room_until);
+}
+
+void seats_forget(void) {
+    memset(watches, 0, sizeof watches);
+    snapshots_given = room_until = 0;
+}

@@ -1,0 +1,80 @@
+/* How both sides touch memory that another thread or process may be changing. */
+#pragma once
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "layout.h"
+
+#define EXPORT __attribute__((visibility("default")))
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define SMALLER(a, b) ((a) < (b) ? (a) : (b))
+
+#define PEEK(place) __atomic_load_n(place, __ATOMIC_RELAXED)
+#define POKE(place, value) __atomic_store_n(place, value, __ATOMIC_RELAXED)
+#define LOAD(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
+#define STORE(place, value) __atomic_store_n(place, value, __ATOMIC_RELEASE)
+#define FETCH_ADD(place, value) __atomic_fetch_add(place, value, __ATOMIC_ACQ_REL)
+#define SWAP_IF(place, expected, value) __sync_bool_compare_and_swap(place, expected, value)
+
+#define MILLISECOND INT64_C(1000000)
+#define SECOND INT64_C(1000000000)
+
+_Static_assert(sizeof(struct ring_launch) == 64 && sizeof(struct ring_ending) == 32, "whole cache lines");
+_Static_assert(offsetof(struct ring, launches) % 64 == 0, "records start on a cache line");
+
+typedef uint32_t __attribute__((may_alias)) record_stamp;
+typedef uint64_t __attribute__((may_alias)) record_word;
+
+/* A record's first four bytes hold this once it is whole, and 0 while it is being written. */
+static inline uint32_t stamp_for(uint64_t position) { return (uint32_t)(position / RING_RECORDS) * 2 + 1; }
+
+static inline int64_t now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+static inline void futex_wait(uint32_t *word, uint32_t unchanged, int64_t ns) {
+    syscall(SYS_futex, word, FUTEX_WAIT, unchanged, &(struct timespec){ns / SECOND, ns % SECOND}, NULL, 0);
+}
+
+static inline void futex_wake(uint32_t *word) { syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0); }
+
+/* Wakes the writer's thread. It has served the call once `calls_served` reaches the result. */
+static inline uint32_t call_writer(struct ring *ring) {
+    uint32_t call = FETCH_ADD(&ring->calls, 1) + 1;
+    futex_wake(&ring->calls);
+    return call;
+}
+
+static inline bool mailbox_put(struct ring_mailbox *box, uint64_t conversation, uint32_t kind, const void *bytes,
+                               uint32_t size) {
+    if (LOAD(&box->conversation) || size > RING_MESSAGE_BYTES) return false;
+    box->kind = kind;
+    box->size = size;
+    memcpy(box->bytes, bytes, size);
+    STORE(&box->conversation, conversation);
+    return true;
+}
+
+/* Gives the message's size, or -1. One that is left over from an earlier conversation is thrown away. */
+static inline int64_t mailbox_take(struct ring_mailbox *box, uint64_t conversation, uint32_t *kind, void *bytes) {
+    uint64_t held = LOAD(&box->conversation);
+    if (!held || held > conversation) return -1;
+    uint32_t size = PEEK(&box->size);
+    bool wanted = held == conversation && size <= RING_MESSAGE_BYTES;
+    if (wanted) {
+        *kind = box->kind;
+        memcpy(bytes, box->bytes, size);
+    }
+    STORE(&box->conversation, 0);
+    return wanted ? (int64_t)size : -1;
+}

@@ -1,0 +1,95 @@
+/* A viewer's seat, its events and the command channel. */
+#include "shared.h"
+
+#pragma GCC visibility push(default)
+#include "viewer.h"
+#pragma GCC visibility pop
+
+static struct ring_seat *seat_of(const struct ring_viewer *viewer) { return &viewer->ring->seats[viewer->seat]; }
+
+static bool take_seat(struct ring_viewer *viewer, uint64_t owner) {
+    for (uint32_t number = 0; number < RING_VIEWERS; number++) {
+        if (!SWAP_IF(&viewer->ring->seats[number].owner, owner, viewer->name)) continue;
+        viewer->seat = number;
+        return true;
+    }
+    return false;
+}
+
+bool ring_take_handed_seat(struct ring_viewer *viewer) { return take_seat(viewer, RING_HANDED_OVER); }
+
+bool ring_beat(struct ring_viewer *viewer) {
+    bool was_seated = LOAD(&seat_of(viewer)->owner) == viewer->name;
+    if (!was_seated && !take_seat(viewer, 0)) return false;
+    struct ring_seat *seat = seat_of(viewer);
+    POKE(&seat->level, viewer->level);
+    POKE(&seat->events_read, viewer->events_read);
+    STORE(&seat->reading, viewer->reading);
+    FETCH_ADD(&seat->heartbeat, 1);
+    if (!was_seated && viewer->reading) ring_ask_for_snapshot(viewer->ring);
+    return true;
+}
+
+void ring_leave(struct ring_viewer *viewer) {
+    struct ring_seat *seat = seat_of(viewer);
+    ring_close_channel(viewer);
+    if (LOAD(&seat->owner) != viewer->name) return;
+    POKE(&seat->level, RING_IDLE);
+    POKE(&seat->reading, false);
+    SWAP_IF(&seat->owner, viewer->name, 0);
+    call_writer(viewer->ring);
+}
+
+bool ring_has_ended(struct ring *ring) { return LOAD((record_stamp *)ring->life) & FUTEX_OWNER_DIED; }
+
+bool ring_call(struct ring *ring, int64_t wait_ns) {
+    uint32_t call = call_writer(ring);
+    for (int64_t deadline = now_ns() + wait_ns;;) {
+        uint32_t served = LOAD(&ring->calls_served);
+        int64_t left = deadline - now_ns();
+        if ((int32_t)(served - call) >= 0) return true;
+        if (left <= 0 || ring_has_ended(ring)) return false;
+        futex_wait(&ring->calls_served, served, SMALLER(left, 10 * MILLISECOND));
+    }
+}
+
+void ring_ask_for_snapshot(struct ring *ring) {
+    FETCH_ADD(&ring->snapshots_wanted, 1);
+    call_writer(ring);
+}
+
+int64_t ring_read_events(struct ring_viewer *viewer, char *events) {
+    struct ring *ring = viewer->ring;
+    uint64_t from = viewer->events_read, size = LOAD(&ring->events_written) - from;
+    viewer->events_read += size;
+    if (size > RING_EVENT_BYTES) return -1;
+    size_t offset = from % RING_EVENT_BYTES, before_wrap = SMALLER(size, RING_EVENT_BYTES - offset);
+    memcpy(events, ring->events + offset, before_wrap);
+    memcpy(events + before_wrap, ring->events, size - before_wrap);
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    return LOAD(&ring->events_begun) - from > RING_EVENT_BYTES ? -1 : (int64_t)size;
+}
+
+uint64_t ring_open_channel(struct ring_viewer *viewer) {
+    struct ring *ring = viewer->ring;
+    return SWAP_IF(&ring->channel_owner, 0, viewer->name) ? FETCH_ADD(&ring->conversation, 1) + 1 : 0;
+}
+
+bool ring_holds_channel(struct ring_viewer *viewer) { return LOAD(&viewer->ring->channel_owner) == viewer->name; }
+
+void ring_close_channel(struct ring_viewer *viewer) {
+    if (SWAP_IF(&viewer->ring->channel_owner, viewer->name, 0)) call_writer(viewer->ring);
+}
+
+bool ring_send(struct ring *ring, uint64_t conversation, uint32_t kind, const void *bytes, uint32_t size) {
+    bool sent = mailbox_put(&ring->request, conversation, kind, bytes, size);
+    call_writer(ring);
+    return sent;
+}
+
+int64_t ring_receive(struct ring *ring, uint64_t conversation, uint32_t *kind, void *bytes) {
+    if (!LOAD(&ring->reply.conversation)) return -1;
+    int64_t size = mailbox_take(&ring->reply, conversation, kind, bytes);
+    call_writer(ring);
+    return size;
+}

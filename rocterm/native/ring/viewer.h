@@ -1,0 +1,67 @@
+/* A viewer's side of the ring. cffi reads this file after layout.h, so it has no includes either.
+ * The target can write anything to the ring at any time, so nothing read from it is trusted. */
+
+struct ring_viewer {
+    struct ring *ring;
+    uint64_t name; /* random, and more than RING_HANDED_OVER */
+    uint32_t seat;
+    uint32_t level, reading;
+    uint64_t events_read;
+};
+
+/* Takes a seat if it has none, and tells the writer that it is alive and what it wants. False if all are taken. */
+bool ring_beat(struct ring_viewer *viewer);
+bool ring_take_handed_seat(struct ring_viewer *viewer);
+void ring_leave(struct ring_viewer *viewer);
+/* Wakes the writer, and waits so long for it to finish a tick. */
+bool ring_call(struct ring *ring, int64_t wait_ns);
+bool ring_has_ended(struct ring *ring);
+void ring_ask_for_snapshot(struct ring *ring);
+
+/* Copies whole events, RING_EVENT_BYTES at most, and gives their size. -1: some were overwritten unread. */
+int64_t ring_read_events(struct ring_viewer *viewer, char *events);
+
+/* model.records.DISPATCH */
+struct ring_dispatch {
+    int64_t start, end;
+    uint64_t index;
+    uint32_t kernel, queue;
+    uint32_t grid[3];
+    uint16_t workgroup[3];
+    uint16_t timing;
+    uint32_t lds, scratch, thread;
+};
+
+enum { RING_HELD = 262144, RING_QUEUE_KEYS = 4096 };
+
+struct ring_cursor {
+    uint64_t position;
+    uint64_t gap_position; /* of a record that was found unfinished */
+    int64_t gap_since;
+};
+
+/* Holds each launch until it has ended, and so has every launch before it on its queue. */
+struct ring_joiner {
+    struct ring *ring;
+    struct ring_cursor launches, endings;
+    uint64_t dropped;
+    uint32_t count;
+    struct ring_dispatch *held; /* RING_HELD of them */
+    uint32_t *buckets, *links;  /* as many of each: a hash table of those in flight */
+};
+
+/* Adds the launches before position `until` to `held`, and gives how many. The caller fills in their `kernel`
+ * and `queue` keys, from `kernels` and `queues`. With `last`, the writer is gone. */
+uint32_t ring_read_launches(struct ring_joiner *joiner, uint64_t until, bool last, uint64_t *kernels,
+                            uint32_t *queues);
+/* The launches that these end must have been read. */
+void ring_read_endings(struct ring_joiner *joiner, uint64_t until, bool last);
+/* Moves what is ready to `ready`, which has room for `count`, and gives how many. With `last`, that is all. */
+uint32_t ring_take_ready(struct ring_joiner *joiner, bool last, struct ring_dispatch *ready);
+
+/* Gives the conversation's number, or 0 if another viewer holds the channel. */
+uint64_t ring_open_channel(struct ring_viewer *viewer);
+bool ring_holds_channel(struct ring_viewer *viewer);
+void ring_close_channel(struct ring_viewer *viewer);
+bool ring_send(struct ring *ring, uint64_t conversation, uint32_t kind, const void *bytes, uint32_t size);
+int64_t ring_receive(struct ring *ring, uint64_t conversation, uint32_t *kind, void *bytes);

@@ -1,0 +1,48 @@
+/* The target's side of the ring. It knows nothing of any GPU runtime. There is one ring in a process.
+ *
+ * Only the ring_write functions need a viewer; they do nothing where there is no ring, as in a forked child. */
+#pragma once
+
+#include <sys/uio.h>
+
+#include "shared.h"
+
+/* What the viewers whose heartbeat is fresh ask for, between them. */
+struct ring_audience {
+    bool present;
+    enum ring_level level;
+    bool reads_events;
+    bool wants_snapshot; /* true for one tick, when a viewer has come or has lost its place */
+};
+
+/* Runs on the ring's thread, which blocks signals, and again when a viewer calls or ring_wake does.
+ * Gives the longest that the thread may sleep, in nanoseconds. With viewers that is 100 ms at most. */
+typedef int64_t ring_tick(const struct ring_audience *audience);
+
+/* Makes the ring and its thread, hands it to whoever launched us, and returns after the first tick.
+ * If the process is short of descriptors or memory, it returns at once, and the thread keeps trying.
+ * A second call does nothing, except in a forked child. */
+void ring_start(ring_tick *tick);
+void ring_wake(void);
+
+/* For any thread. They take no lock. A launch must be written before its ending. */
+void ring_write_launch(const struct ring_launch *launch);
+void ring_write_ending(const struct ring_ending *ending);
+
+/* The body is the parts joined, RING_MAX_EVENT_BYTES at most. Takes a lock. */
+void ring_write_event(uint32_t kind, const struct iovec *parts, int count);
+/* Whether an event of the largest size would overwrite nothing unread. Ask before writing one that can wait. */
+bool ring_has_room(void);
+/* While this is set, viewers put off naming kernels. */
+void ring_set_code_is_owed(bool owed);
+
+void ring_set_runtime(const char *path_and_version);
+void ring_set_problem(const char *sentences);
+
+/* The command channel, which one viewer holds at a time. Nothing here waits.
+ * The conversation is 0 if nobody holds it, and changes as soon as its viewer lets go or falls silent. */
+uint64_t ring_conversation(void);
+/* Gives the request's size, or -1 if there is none. `bytes` has room for RING_MESSAGE_BYTES. */
+int64_t ring_take_request(uint64_t conversation, uint32_t *kind, void *bytes);
+/* False while the reply before is still there. The viewer causes a tick when it takes one. */
+bool ring_reply(uint64_t conversation, uint32_t kind, const void *bytes, uint32_t size);
