@@ -1,0 +1,247 @@
+"""Watch depth: follows a process by reading its memory. Nothing is written, loaded or stopped."""
+
+import contextlib
+import random
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from rocterm.model.batch import Batch
+from rocterm.model.queues import QueueSample
+from rocterm.model.records import DISPATCH, SIGHTING, Records, no_records
+from rocterm.model.target import Depth, Status
+from rocterm.model.units import plural
+from rocterm.process import job
+from rocterm.process.handle import Process, ProcessGoneError
+from rocterm.sources.catalog import Addresses, Catalog, Keys
+from rocterm.sources.watch_code import CodeList
+from rocterm.sources.watch_map import MemoryMap
+from rocterm.sources.watch_pending import PendingReader
+from rocterm.sources.watch_queues import Descriptor, find_queues
+from rocterm.sources.watch_ring import MAX_JUMP, RingFollower
+from rocterm.sources.watch_sightings import Sightings
+
+POLL_SECONDS = 0.1
+LOOK_SECONDS = 0.005  # on average, for up to QUEUES_AT_FULL_RATE queues
+QUEUES_AT_FULL_RATE = 16
+SCAN_SECONDS = 0.6
+CODE_SECONDS = 0.1  # spent in one poll on code objects that no packet has asked for
+MAX_WATCHED = 512
+MAX_PACKETS_A_POLL = 1 << 18
+
+UNREADABLE_RING = "Its ring cannot be read from outside, so its packets are counted as missed."
+NO_GUARD_PAGES = "With HSA_SVM_GUARD_PAGES=0, some queues may not be found."
+FREES_EARLY = (
+    "This GPU frees a slot as its kernel starts, so one with nothing queued behind it is not sampled."
+)
+
+
+def _now() -> int:
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+
+
+class WatchSource:
+    """`survey` and `poll` may follow `close`: counting resumes where `catalog.counted` says.
+
+    Raises AccessError if the kernel refuses. The caller keeps `process`, and closes it.
+    """
+
+    def __init__(self, process: Process, catalog: Catalog) -> None:
+        process.require_memory()
+        self._process, self._catalog = process, catalog
+        self._guarded = job.environment(process).get("HSA_SVM_GUARD_PAGES") != "0"
+        self._code = CodeList(process, catalog)
+        self._pending = PendingReader(process, self._kernel_key)
+        self._sightings = Sightings()
+        self._queues: dict[int, Descriptor] = {}  # by id
+        self._followers: dict[int, RingFollower] = {}  # by id, while we are counting
+        self._unlisted = 0
+        self._scan_due = 0.0
+        self._scanned = False  # during this call
+        self._last_look: int | None = None  # None while we are not counting
+        self._status: Status | None = None
+
+    @property
+    def settled(self) -> bool:
+        """Whether every code object that has been seen has been read."""
+        return not self._code.unread
+
+    def poll(self) -> Batch:
+        return self._guard(self._poll)
+
+    def survey(self) -> Batch:
+        """One look at the queues, their pending packets and the code objects. It counts nothing.
+
+        It has a status only once the process has ended.
+        """
+        return self._guard(self._survey)
+
+    def close(self) -> Batch:
+        """Counts the dispatches that are still waiting too, since whoever counts next will not see them."""
+        return self._guard(self._close)
+
+    def _guard(self, step: Callable[[], Batch]) -> Batch:
+        self._scanned = False
+        try:
+            return step()
+        except ProcessGoneError:
+            self._scanned = True
+            for follower in self._followers.values():
+                follower.gone = True
+            return self._count(_now(), (), last=True, status=Status(Depth.WATCH, ended=True))
+
+    def _poll(self) -> Batch:
+        first = self._last_look is None
+        if first or time.monotonic() >= self._scan_due:
+            self._scan()
+        elif self._code.has_grown():
+            self._code.refresh(MemoryMap(self._process), _now())
+        self._follow_queues()
+        self._last_look = self._last_look or _now()
+        self._look_for(0 if first else POLL_SECONDS)
+        self._code.read_until(time.monotonic() + CODE_SECONDS)
+        status = Status(Depth.WATCH, notes=self._notes())
+        changed, self._status = first or status != self._status, status
+        return self._count(_now(), self._samples(), status=status if changed else None)
+
+    def _survey(self) -> Batch:
+        self._scan()
+        self._code.read_until(time.monotonic() + CODE_SECONDS)
+        return self._catalog.batch(_now(), samples=self._samples())
+
+    def _close(self) -> Batch:
+        allowance = MAX_PACKETS_A_POLL
+        for follower in self._followers.values():
+            allowance -= follower.look(_now(), allowance, follower.descriptor.size)
+        return self._count(_now(), self._samples(), last=True)
+
+    def _scan(self) -> None:
+        memory, self._unlisted = MemoryMap(self._process), 0
+        found: dict[int, Descriptor] = {}
+        for queue in find_queues(self._process, memory, guarded=self._guarded):
+            if queue.id in found or len(found) >= MAX_WATCHED:
+                self._unlisted += 1
+            else:
+                found[queue.id] = queue
+        for queue_id, queue in self._queues.items():
+            if found.get(queue_id) != queue:
+                self._retire(queue_id)
+        # One that a follower has yet to finish with keeps its id until the next scan.
+        self._queues = {i: found[i] for i in sorted(found) if not self._is_leaving(i)}
+        for queue in self._queues.values():
+            known = self._catalog.queue(queue.id, size=queue.size)
+            if known.gpu is None:
+                self._catalog.queue(queue.id, gpu=memory.gpu_at(queue.doorbell))
+        self._code.refresh(memory, _now())
+        self._scan_due, self._scanned = time.monotonic() + SCAN_SECONDS, True
+
+    def _is_leaving(self, queue_id: int) -> bool:
+        return queue_id in self._followers and self._followers[queue_id].gone
+
+    def _retire(self, queue_id: int) -> None:
+        if follower := self._followers.get(queue_id):
+            follower.gone = True
+        elif self._catalog.find_queue(queue_id):
+            self._catalog.queue(queue_id, destroyed=True)
+
+    def _follow_queues(self) -> None:
+        for queue in self._queues.values():
+            if queue.id not in self._followers and (indices := queue.indices(self._process)):
+                key, read = self._catalog.queue(queue.id).key, indices[0]
+                # A queue that was made while we were counting is counted from its first packet.
+                counted = self._catalog.counted.get(key, read if self._last_look is None else 0)
+                counted = counted if abs(read - counted) < MAX_JUMP else read
+                first = min(counted, max(read - 1, 0))
+                self._followers[queue.id] = RingFollower(self._process, queue, key, first, counted)
+
+    def _look_for(self, seconds: float) -> None:
+        deadline, allowance = time.monotonic() + seconds, MAX_PACKETS_A_POLL
+        followers = self._followers.values()
+        mean = LOOK_SECONDS * max(len(followers) / QUEUES_AT_FULL_RATE, 1) if followers else seconds
+        while True:
+            # Uneven gaps, so that the looks cannot fall into step with the job's own loop.
+            time.sleep(max(min(random.uniform(0, 2 * mean), deadline - time.monotonic()), 0))
+            now = _now()
+            for follower in followers:
+                allowance -= follower.look(now, allowance)
+            if time.monotonic() >= deadline:
+                return
+
+    def _find_kernels(self, addresses: list[int]) -> None:
+        """A packet may name a code object that was loaded since the last scan."""
+        if not (unknown := [address for address in addresses if not self._catalog.is_kernel(address)]):
+            return
+        if not self._scanned:
+            self._scanned = True
+            with contextlib.suppress(ProcessGoneError):  # what we hold is still to be counted
+                self._code.refresh(MemoryMap(self._process), _now())
+        self._code.read_holders(unknown)
+
+    def _kernel_keys(self, addresses: Addresses) -> Keys:
+        self._find_kernels(np.unique(addresses).tolist())
+        return self._catalog.kernel_keys(addresses)
+
+    def _kernel_key(self, address: int, past: bool) -> int | None:
+        """A packet that is past may name a kernel that was unloaded before we came."""
+        if past:
+            self._code.read_holders([address])
+            return self._catalog.kernel_key(address) if self._catalog.is_kernel(address) else None
+        self._find_kernels([address])
+        return self._catalog.kernel_key(address)
+
+    def _samples(self) -> tuple[QueueSample, ...]:
+        live = {known.key: q for q in self._queues.values() if (known := self._catalog.find_queue(q.id))}
+        return self._pending.samples(live)
+
+    def _notes(self) -> tuple[str, ...]:
+        notes = self._code.notes()
+        if self._unlisted:
+            notes.append(
+                f"{plural(self._unlisted, 'queue')} not shown: past the limit, or with an id in use."
+            )
+        if not self._guarded:
+            notes.append(NO_GUARD_PAGES)
+        if self._sightings.frees_early:
+            notes.append(FREES_EARLY)
+        return tuple(notes)
+
+    def _count(
+        self, now: int, samples: tuple[QueueSample, ...], *, last: bool = False, status: Status | None = None
+    ) -> Batch:
+        dispatches: list[Records] = [no_records(DISPATCH)]
+        sightings: list[Records] = [no_records(SIGHTING)]
+        missed, since = 0, self._last_look or now
+        for queue_id, follower in list(self._followers.items()):
+            follower.decode(self._kernel_keys)
+            times, reads = follower.take_looks()
+            if len(times):
+                self._last_look = int(times[-1])
+                sightings.append(self._sightings.of(follower.held, since, times, reads))
+                dispatches.append(follower.take_passed(times, reads))
+            if last or follower.gone:
+                dispatches.append(follower.take_rest(now))
+                del self._followers[queue_id]
+            missed, follower.missed = missed + follower.missed, 0
+            self._catalog.counted[follower.key] = follower.counted
+            self._describe(follower, ended=status is not None and status.ended)
+        if last:
+            self._last_look = None
+        return self._catalog.batch(
+            now,
+            dispatches=np.concatenate(dispatches),
+            sightings=np.concatenate(sightings),
+            samples=samples,
+            missed=missed,
+            status=status,
+        )
+
+    def _describe(self, follower: RingFollower, *, ended: bool) -> None:
+        queue_id = follower.descriptor.id
+        if (known := self._catalog.find_queue(queue_id)) is None:
+            return
+        if follower.gone and not ended:
+            self._queues.pop(queue_id, None)
+            self._catalog.queue(queue_id, destroyed=True)
+        elif follower.unreadable != (known.blind_spot == UNREADABLE_RING):
+            self._catalog.queue(queue_id, blind_spot=UNREADABLE_RING if follower.unreadable else None)
