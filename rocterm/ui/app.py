@@ -26,7 +26,7 @@ from rocterm.ui.status_lines import Mode
 from rocterm.ui.ticker import Ticker
 from rocterm.ui.widgets.dialogs import Choice, Refusal
 
-_ACTION_KEYS = {"trace": "t", "capture": "a", "output": "o", "captures": "A"}
+_ACTION_KEYS = {"trace": "t", "stop_tracing": "t", "capture": "a", "output": "o", "captures": "A"}
 
 
 class Viewer(Shell[bool]):
@@ -110,7 +110,7 @@ class Viewer(Shell[bool]):
             self.switch_screen(self._wanted)
         elif isinstance(top, JobScreen):
             top.present(self._stage, Mode(self._paused, self._readonly, self.ticker.selecting))
-            if (offered := [self._why_not(key) is None for key in _ACTION_KEYS.values()]) != self._offered:
+            if (offered := [self.check_action(action, ()) for action in _ACTION_KEYS]) != self._offered:
                 self._offered = offered
                 top.refresh_bindings()
 
@@ -153,7 +153,10 @@ class Viewer(Shell[bool]):
             return "Press Enter to open a rank, and then a on one of its kernels."
         return tracing.why_not(Feature.TRACE if key == "t" else Feature.ATT, frames, self._readonly)
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if _ACTION_KEYS.get(action) == "t":
+            on = tracing.is_on(self.ticker.stage.frames(self._base.process))
+            return on == (action == "stop_tracing") and self._why_not("t") is None
         if action in _ACTION_KEYS:
             return self._why_not(_ACTION_KEYS[action]) is None
         if action == "pause":
@@ -188,7 +191,12 @@ class Viewer(Shell[bool]):
 
     @work
     async def action_trace(self) -> None:
-        await tracing.toggle(self, self._session, self.ticker.stage, self._base.process)
+        await tracing.turn(self, self._session, self._stage, self._base.process, on=True)
+        self.ticker.poke()
+
+    @work
+    async def action_stop_tracing(self) -> None:
+        await tracing.turn(self, self._session, self._stage, self._base.process, on=False)
         self.ticker.poke()
 
     def _chosen_kernel(self) -> tuple[int, Kernel] | None:

@@ -59,6 +59,7 @@ def columns(values: Iterable[float], height: int, top: float | None = None) -> l
     return ["".join(TALL[min(max(n - 8 * row, 0), 8)] for n in levels) for row in reversed(range(height))]
 
 
-def sparkline(values: Iterable[float], width: int, ink: Ink = Ink.ACCENT, top: float | None = None) -> Run:
-    """The last `width` values, with the latest at the right."""
-    return Run(columns(list(values)[-width:], 1, top)[0].rjust(width), ink)
+def sparkline(values: Iterable[float], width: int, ink: Ink = Ink.STEEL) -> Run:
+    """The last `width` values, with the latest at the right. It stays clear of the row above."""
+    shown = list(values)[-width:]
+    return Run(columns(shown, 1, max(shown, default=0) * 4 / 3)[0].replace(" ", "·").rjust(width), ink)

@@ -31,6 +31,7 @@ class Ink(enum.Enum):
     LIME = "#a5d46a", "#5a9416", "green"
     PINK = "#f283b8", "#cf3f8a", "red"
     GOLD = "#e6cb5e", "#a88700", "bright_yellow"
+    STEEL = "#5c7cab", "#7f9cc4", "blue"  # many kernels at once
     SKY = "#8fdcf5", "#1e9bc7", "bright_blue"
 
 

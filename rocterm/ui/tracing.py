@@ -31,9 +31,12 @@ def why_not(feature: Feature, frames: Sequence[Frame], readonly: bool) -> str | 
     return reasons[0] if all(reasons) else None
 
 
-async def toggle(app: App[Any], session: Session, stage: Stage, process: int | None) -> None:
+def is_on(frames: Sequence[Frame]) -> bool:
+    return any(frame.status.depth is Depth.TRACE and not frame.status.ended for frame in frames)
+
+
+async def turn(app: App[Any], session: Session, stage: Stage, process: int | None, *, on: bool) -> None:
     running = [frame for frame in stage.frames(process) if not frame.status.ended]
-    on = not any(frame.status.depth is Depth.TRACE for frame in running)
     if on:
         pid = running[0].target.pid
         whom = f"process {pid}" if len(running) == 1 else f"{len(running)} processes"

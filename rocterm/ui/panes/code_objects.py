@@ -35,9 +35,17 @@ class CodeObjectsPane(Pane):
         id_width = max(3, len(str(max(ids, default=0))) + 1)
         columns = [
             Column("id", id_width, lambda r, _: chosen_id(ids[r], ids[r] == chosen), lambda: ids, left=True),
-            Column("source", 10, source, lambda: [cells.source(code) for code in codes], left=True, grow=1),
+            Column(
+                "source",
+                10,
+                source,
+                lambda: [cells.source(code) for code in codes],
+                left=True,
+                grow=1,
+                wish=14,
+            ),
             Column("target", 7, target, left=True, drop=3),
-            Column("kernels", 8, kernels, lambda: [len(code.kernels) for code in codes], drop=1),
+            Column("kernels", 7, kernels, lambda: [len(code.kernels) for code in codes], drop=1),
             Column(
                 "size", 5, lambda r, _: units.size(codes[r].size), lambda: [c.size for c in codes], drop=2
             ),

@@ -106,12 +106,10 @@ class KernelsView(Table):
                 7,
                 lambda row, w: cells.calls(table[row].calls, w),
                 lambda: table.calls,
-                grow=1,
-                most=9,
             ),
             *_times(table),
             *_resources(scene, table),
-            Column("kernel", 20, name, lambda: scene.names.ranks[table.key], left=True, grow=4, wish=44),
+            Column("kernel", 20, name, lambda: scene.names.ranks[table.key], left=True, grow=2, wish=36),
         ]
         self.empty = nothing_to_show(scene, narrowing)
         self.show(columns, table.identity, scene.names.matching(narrowing.pattern)[table.key])

@@ -10,7 +10,7 @@ from rocterm.model import units
 from rocterm.model.records import Ints
 from rocterm.ui import draw
 from rocterm.ui.panes.lanes import Lane
-from rocterm.ui.runs import Line, Run, fit, muted, plain
+from rocterm.ui.runs import Line, Run, clip, fit, muted, plain
 from rocterm.ui.scene import Mask, Scene, short_name
 from rocterm.ui.theme import Ink
 
@@ -39,7 +39,7 @@ def _inks(scene: Scene, lane: Lane, wanted: Mask, by_kernel: bool) -> list[Ink]:
         if key is not None and not wanted[key]:
             inks.append(Ink.FAINT)
         else:
-            inks.append(scene.ink(frame.kernels[key]) if key is not None and by_kernel else Ink.BLUE)
+            inks.append(scene.ink(frame.kernels[key]) if key is not None and by_kernel else Ink.STEEL)
     return inks
 
 
@@ -47,7 +47,8 @@ def _name_kernels(canvas: Canvas, scene: Scene, lane: Lane, inks: list[Ink]) -> 
     for row, first, length in _stretches(np.where(lane.busy > 0.93, lane.dispatch, -1).tolist()):
         if row >= 0 and length >= MIN_LABELLED:
             record = scene.frame.tail[row]
-            name = short_name(scene.frame.kernels[record["kernel"]].name, length - 2)
+            name = short_name(scene.frame.kernels[record["kernel"]].name, max(length - 2, 32))
+            name = plain(clip(name, length - 2))
             texts = name, units.duration(record["end"] - record["start"])
             for cells, text in zip(canvas[(len(canvas) - 1) // 2 :], texts, strict=False):
                 if len(text) <= length - 2 and text.replace("…", "").replace("µ", "").isascii():

@@ -83,7 +83,7 @@ class RanksPane(Pane):
             shares("collectives", [rank.collectives for rank in ranks], Ink.VIOLET, 2),
             figures("backlog", [f.backlog for f in frames], lambda row: cells.number(frames[row].backlog), 1),
             Column("history", 10, history, left=True, grow=2, most=40, drop=6),
-            Column("head", 14, head, left=True, grow=3, wish=30),
+            Column("head", 14, head, left=True, grow=3, wish=21),
         ]
         words = [
             f"{r.label} {r.frame.target.pid} {r.frame.target.host} {r.frame.target.command}" for r in ranks

@@ -24,7 +24,7 @@ from rocterm.ui.scene import Narrowing, Scene
 from rocterm.ui.theme import Ink
 from rocterm.ui.widgets.lines import LineView
 
-MARGIN = 11  # cells for a lane's name
+MARGIN = 12  # cells for a lane's name
 MAX_LANE_HEIGHT = 4
 SHORTEST_NS = 1000
 KERNELS_PER_COLUMN = 3  # with more than this, their colours would be noise

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -20,25 +19,27 @@ from rocterm.ui.stage import Stage
 from rocterm.ui.widgets.bars import Bar, KeyBar
 from rocterm.ui.widgets.prompt import Prompt
 
+# Each screen lists these after its own keys, which is their order in the key bar.
+JOB_KEYS: list[BindingType] = [
+    Binding("f,exclamation_mark", "findings", show=False),
+    Binding("i", "about", show=False),
+    Binding("t", "app.trace", "trace"),
+    Binding("t", "app.stop_tracing", "untrace"),
+    Binding("a", "app.capture", "ATT"),
+    Binding("e", "app.export", "export"),
+    Binding("o", "app.output", "output"),
+    Binding("space", "app.pause", "pause"),
+    Binding("d", "app.disassemble", show=False),
+    Binding("A", "app.captures", "traces"),
+    Binding("question_mark,h,f1", "app.help", "help", key_display="?"),
+    Binding("q", "app.quit", "quit"),
+    # A key that is left out of the key bar says why.
+    *(Binding(key, f"app.explain({key!r})", show=False) for key in "taoA"),
+]
+
 
 class JobScreen(Screen[None]):
     """Subclasses give `panes` and `fill`. The app calls `present` at each tick while one is on top."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("f,exclamation_mark", "findings", show=False),
-        Binding("i", "about", show=False),
-        Binding("t", "app.trace", "trace"),
-        Binding("a", "app.capture", "ATT"),
-        Binding("e", "app.export", "export"),
-        Binding("o", "app.output", "output"),
-        Binding("space", "app.pause", "pause"),
-        Binding("d", "app.disassemble", show=False),
-        Binding("A", "app.captures", "traces"),
-        Binding("question_mark,h,f1", "app.help", "help", key_display="?"),
-        Binding("q", "app.quit", "quit"),
-        # A key that is left out of the key bar says why.
-        *(Binding(key, f"app.explain({key!r})", show=False) for key in "taoA"),
-    ]
 
     class Stale(Message):
         """It has come to the top or changed size, and wants the latest stage."""

@@ -14,7 +14,7 @@ from rocterm.ui.panes.queues import QueuesPane
 from rocterm.ui.panes.ranks import RanksPane
 from rocterm.ui.runs import muted
 from rocterm.ui.scene import Narrowing
-from rocterm.ui.screens.job import JobScreen
+from rocterm.ui.screens.job import JOB_KEYS, JobScreen
 from rocterm.ui.stage import Stage
 from rocterm.ui.widgets.pane import Pane
 from rocterm.ui.widgets.prompt import Prompt
@@ -27,7 +27,7 @@ MAX_QUEUE_ROWS = 4
 
 class OverviewScreen(JobScreen):
     AUTO_FOCUS = "RanksPane Table"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("slash", "filter", "filter")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("slash", "filter", "filter"), *JOB_KEYS]
 
     def __init__(self, stage: Stage, command: str) -> None:
         super().__init__(stage, command)

@@ -16,7 +16,7 @@ from rocterm.ui.panes.code_objects import CodeObjectsPane
 from rocterm.ui.panes.dispatches import DispatchesPane
 from rocterm.ui.panes.queues import QueuesPane
 from rocterm.ui.scene import Narrowing, Scene
-from rocterm.ui.screens.job import JobScreen
+from rocterm.ui.screens.job import JOB_KEYS, JobScreen
 from rocterm.ui.sheets import queue
 from rocterm.ui.sheets.code_object import CodeObjectSheet
 from rocterm.ui.sheets.kernel import KernelSheet
@@ -30,6 +30,7 @@ ALL_PANES = 40, 16  # the least width and height at which all three show
 
 
 class ProcessScreen(JobScreen):
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "broad")]  # noqa: RUF012
     AUTO_FOCUS = "KernelsView"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("slash", "filter", "filter"),
@@ -39,8 +40,9 @@ class ProcessScreen(JobScreen):
         *(Binding(str(number + 1), f"view({number})", show=False) for number in range(3)),
         Binding("tab", "next_pane(1)", show=False),
         Binding("shift+tab", "next_pane(-1)", show=False),
-        Binding("w", "next_window", show=False),
-        Binding("m", "maximise", show=False),
+        *JOB_KEYS,
+        Binding("w", "next_window", "window"),
+        Binding("m", "maximise", "maximise"),
         Binding("left_square_bracket", "app.next_rank(-1)", show=False),
         Binding("right_square_bracket", "app.next_rank(1)", show=False),
     ]
@@ -179,7 +181,7 @@ class ProcessScreen(JobScreen):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "back":
             return self._dispatches.held or self._narrowed or self._maximised or len(self.stage.scenes) > 1
-        return True
+        return not self.stage.is_file if action == "next_window" else True
 
     async def action_back(self) -> None:
         """Undoes one thing at a time, from the innermost."""

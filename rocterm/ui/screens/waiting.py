@@ -1,17 +1,21 @@
 """A launched command's output, until it first uses a GPU."""
 
 from collections.abc import Callable, Iterable
+from typing import ClassVar
 
+from textual.binding import BindingType
 from textual.widget import Widget
 
 from rocterm.ui.runs import Line, muted
-from rocterm.ui.screens.job import JobScreen
+from rocterm.ui.screens.job import JOB_KEYS, JobScreen
 from rocterm.ui.stage import Stage
 from rocterm.ui.widgets.document import Document
 from rocterm.ui.widgets.pane import Pane
 
 
 class WaitingScreen(JobScreen):
+    BINDINGS: ClassVar[list[BindingType]] = JOB_KEYS
+
     def __init__(self, stage: Stage, command: str, output: Callable[[int], list[Line]]) -> None:
         super().__init__(stage, command)
         self._output = Document(output, follow=True)

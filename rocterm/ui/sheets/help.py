@@ -37,7 +37,7 @@ GROUPS = {
     },
     "Act": {
         "t": "time every kernel, or stop",
-        "a": "trace a kernel's waves (ATT)",
+        "a": "thread-trace a kernel",
         "A": "thread traces so far",
         "e": "export: snapshot, picture…",
         "q": "quit",

@@ -46,13 +46,20 @@ def _histogram(histogram: Histogram, width: int, ink: Ink) -> list[Line]:
     merged = -(-len(histogram.calls) // width)
     firsts = np.arange(0, len(histogram.calls), merged)
     calls = np.add.reduceat(histogram.calls, firsts)
-    thickness = min(width // len(calls), 8)
+    thickness = min(width // len(calls), 6)
     drawn = max(thickness * len(calls), min(width, 18))
-    rows = draw.columns(np.repeat(calls, thickness).tolist(), HISTOGRAM_HEIGHT)
+    bars = np.repeat(calls, thickness)
+    if thickness > 2:
+        bars[thickness - 1 :: thickness] = 0
+    rows = draw.columns(bars.tolist(), HISTOGRAM_HEIGHT)
     least, most = (muted(units.duration(edge)) for edge in histogram.edges_ns[[0, -1]])
     edges = np.append(histogram.edges_ns[firsts], histogram.edges_ns[-1])
-    middle = muted(units.duration(edges[len(calls) // 2]).center(drawn - 16)) if drawn >= 40 else ""
-    scale = spread(line(fit(least, 8), middle), most, drawn)
+    half = len(calls) // 2
+    scale = spread(
+        line(fit(least, half * thickness), muted(units.duration(edges[half]))) if drawn >= 30 else least,
+        most,
+        drawn,
+    )
     return [*([Run(row.center(drawn), ink)] for row in rows), scale]
 
 

@@ -66,10 +66,10 @@ def describe(process: int, queue: int, stage: Stage, width: int) -> list[Line]:
         ("busy", cells.about(units.percent(view.busy), view.estimated)),
         ("dispatches", cells.number(view.calls)),
         ("backlog", cells.number(view.backlog)),
-        ("head for", units.duration(view.still_ns)),
+        ("still for", units.duration(view.still_ns)),
         ("slots", cells.number(view.queue.size)),
-        ("read index", cells.number(sample.read_index if sample else None)),
-        ("write index", cells.number(sample.write_index if sample else None)),
+        ("read", cells.number(sample.read_index if sample else None)),
+        ("written", cells.number(sample.write_index if sample else None)),
     ]
     blind = [[], *wrap(view.queue.blind_spot, width, Ink.WARN)] if view.queue.blind_spot else []
     return [*cells.facts(facts, width), *blind, *_pending(scene, view, width)]

@@ -6,7 +6,8 @@ from rocterm.ui.runs import Line, Run, joined, spread, width_of
 from rocterm.ui.theme import Ink
 from rocterm.ui.widgets.lines import LineView
 
-_ALWAYS_SHOWN = ("question_mark", "q", "escape")
+_ALWAYS_SHOWN = ("escape", "question_mark", "q")
+_FIRST_TO_GO = ("m", "w", "s", "space", "o")
 
 
 class Bar(LineView):
@@ -25,22 +26,21 @@ def key_hint(key: str, meaning: str, action: str | None = None) -> Line:
 
 
 class KeyBar(LineView):
-    """The screen's bindings that have `show`: as many as fit, in order, and always help, back and quit."""
+    """The screen's bindings that have `show`: as many as fit, in order, and always back, help and quit."""
 
     def on_mount(self) -> None:
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self.repaint())
 
     def draw(self, width: int, height: int) -> list[Line]:
         hints: dict[str, Line] = {}
-        always = []
+        actions = set()
         for key, (_, binding, enabled, _) in self.screen.active_bindings.items():
-            if binding.show and enabled and binding.action not in hints:
+            if binding.show and enabled and binding.action not in actions:
+                actions.add(binding.action)
                 shown = binding.key_display or self.app.get_key_display(binding)
-                hint = key_hint(shown, binding.description, f"app.simulate_key({key!r})")
-                hints[binding.action] = [] if key in _ALWAYS_SHOWN else hint
-                always += [hint] * (key in _ALWAYS_SHOWN)
-        right = [Run("  "), *joined(always), Run(" ")]
-        fitting = list(hints.values())
-        while fitting and 1 + width_of(joined(fitting)) + width_of(right) > width:
-            fitting.pop()
-        return [spread([Run(" "), *joined(fitting)], right, width)]
+                hints[key] = key_hint(shown, binding.description, f"app.simulate_key({key!r})")
+        right = [Run("  "), *joined(hints.pop(key, []) for key in _ALWAYS_SHOWN), Run(" ")]
+        for key in (*_FIRST_TO_GO, *reversed(hints)):
+            if 1 + width_of(joined(hints.values())) + width_of(right) > width:
+                hints.pop(key, None)
+        return [spread([Run(" "), *joined(hints.values())], right, width)]

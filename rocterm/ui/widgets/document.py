@@ -7,6 +7,8 @@ from textual.geometry import Size
 from rocterm.ui.runs import Line, fit
 from rocterm.ui.widgets.lines import ScrollingView
 
+AROUND = 5  # rows that a dialog leaves for its edges, the header and the key bar
+
 Layout = Callable[[int], Sequence[Line]]  # from a width to the lines
 
 
@@ -32,7 +34,7 @@ class Document(ScrollingView):
         return self._text[1]
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        return len(self._text_for(width))
+        return min(len(self._text_for(width)), max(viewport.height - AROUND, 1))
 
     def draw(self, width: int, height: int) -> list[Line]:
         text = self._text_for(width)

@@ -43,8 +43,10 @@ def arrange(columns: Sequence[Column], width: int) -> list[tuple[Column, int]]:
         kept.remove(max(reversed(kept), key=lambda c: c.drop))
     while (spare := width + GAP - sum(c.width + GAP for c in kept)) < 0 and any(c.drop for c in kept):
         kept.remove(max(reversed(kept), key=lambda c: c.drop))
-    widths = [c.width for c in kept]
-    spare, parts = max(spare, 0), sum(c.grow for c in kept)
+    widths, spare, parts = [], max(spare, 0), sum(c.grow for c in kept)
+    for column in kept:
+        widths.append(column.width + clamp(column.wish - column.width, 0, spare))
+        spare -= widths[-1] - column.width
     for i, column in sorted(enumerate(kept), key=lambda pair: pair[1].most is None):
         if column.grow:
             extra = min(spare * column.grow // parts, column.most - column.width if column.most else spare)
@@ -152,20 +154,20 @@ class Table(ScrollingView):
             self.post_message(self.Moved(self, self.row))
 
     def _heading(self, column: Column, width: int) -> Line:
-        action = f"sort({column.title!r})" if column.sort else None
-        if not column.sort or column.title != self.sorted_by:
-            return fit(Run(column.title, Ink.MUTED, action=action), width, right=not column.left)
-        arrow = "▲" if column.left != self.reversed else "▼"
-        title = f"{column.title}{' ' * (len(column.title) + 1 < width)}{arrow}"
-        return fit(Run(title, Ink.ACCENT, None, True, action), width, right=not column.left)
+        """It takes in the gap before the column, which a figure's sort arrow may need."""
+        title = Run(column.title, Ink.MUTED, action=f"sort({column.title!r})" if column.sort else None)
+        if column.sort and column.title == self.sorted_by:
+            arrow = " " * (len(column.title) + 1 < width) + ("▲" if column.left != self.reversed else "▼")
+            title = title._replace(text=column.title + arrow, ink=Ink.ACCENT, bold=True)
+        return [Run(" " * GAP), *fit(title, width)] if column.left else fit(title, GAP + width, right=True)
 
     def draw(self, width: int, height: int) -> list[Line]:
         self.top = clamp(self.top, self.cursor - self.page + 1, self.cursor)
         self.clamp_top()
         placed = arrange(self._columns, width - 2)
         gap = Run(" " * GAP)
-        heading = [run for column, room in placed for run in (gap, *self._heading(column, room))]
-        lines = [[Run(" "), *heading[1:]]] if height > 1 else []
+        first, *rest = [run for column, room in placed for run in self._heading(column, room)] or [gap]
+        lines = [[first._replace(text=first.text[GAP - 1 :]), *rest]] if height > 1 else []
         if not self.row_count:
             return lines + [[]] * (height > 4) + wrap(self.empty, width - 1, Ink.MUTED, indent=1)
         for y, row in enumerate(self.order[self.top : self.top + self.page].tolist()):
