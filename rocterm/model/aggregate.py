@@ -24,6 +24,21 @@ CLOCK_SLACK = 2 * SECOND  # how far a live dispatch's times may lie outside thos
 _ROW = np.dtype((np.void, DISPATCH.itemsize))  # NumPy copies a plain row much faster than a record
 
 
+def with_sound_times(dispatches: Records, now: int, live: bool) -> tuple[Records, Ints, Ints]:
+    """Takes the times away from any dispatch whose times cannot be true. Gives the starts and ends too."""
+    starts, ends = dispatches["start"].copy(), dispatches["end"].copy()
+    latest = now + CLOCK_SLACK if live else MAX_TIME
+    unsound = (starts < 0) | (ends < starts) | (ends > latest) | (ends - starts > history.MAX_SPAN)
+    # A file's clock may start at 0. Any other 0 is a stamp that was never written.
+    unsound |= (starts == 0) & ((ends == 0) | (ends > 60 * SECOND))
+    if unsound.any():
+        dispatches = dispatches.copy()
+        dispatches["timing"][unsound & (dispatches["timing"] == Timing.TIMED)] = Timing.BAD_CLOCK
+        starts[unsound] = ends[unsound] = ends.max(where=~unsound, initial=now)
+        dispatches["start"], dispatches["end"] = starts, ends
+    return dispatches, starts, ends
+
+
 class _KernelIndex:
     def __init__(self) -> None:
         self.kernels: tuple[Kernel, ...] = ()
@@ -112,22 +127,9 @@ class Aggregate:
             sample = replace(sample, still_since=before.still_since if before and still else self._time)
         self._samples[sample.queue] = sample
 
-    def _with_sound_times(self, dispatches: Records) -> tuple[Records, Ints, Ints]:
-        """Takes the times away from any dispatch whose times cannot be true."""
-        starts, ends = dispatches["start"].copy(), dispatches["end"].copy()
-        latest = MAX_TIME if self._status.depth is Depth.FILE else self._time + CLOCK_SLACK
-        unsound = (starts < 0) | (ends < starts) | (ends > latest) | (ends - starts > history.MAX_SPAN)
-        # A file's clock may start at 0. Any other 0 is a stamp that was never written.
-        unsound |= (starts == 0) & ((ends == 0) | (ends > 60 * SECOND))
-        if unsound.any():
-            dispatches = dispatches.copy()
-            dispatches["timing"][unsound & (dispatches["timing"] == Timing.TIMED)] = Timing.BAD_CLOCK
-            starts[unsound] = ends[unsound] = ends.max(where=~unsound, initial=self._time)
-            dispatches["start"], dispatches["end"] = starts, ends
-        return dispatches, starts, ends
-
     def _add_dispatches(self, dispatches: Records) -> None:
-        dispatches, starts, ends = self._with_sound_times(dispatches)
+        live = self._status.depth is not Depth.FILE
+        dispatches, starts, ends = with_sound_times(dispatches, self._time, live)
         self._tail.add(dispatches)
         self._listed += len(dispatches)
         if self._summary:

@@ -8,7 +8,7 @@ DIGITS_KEPT = 15
 _FORMULA = re.compile(r"['\s]*[=+@-]")
 _GROUPED = re.compile(r"[0-9]{1,3}([,.'\s])[0-9]{2,3}(?:\1[0-9]{2,3})*")
 _ZERO_FRACTION = re.compile(r"[.,]0{1,2}$")
-_SCIENTIFIC = re.compile(r"[0-9](?:[.,][0-9]{1,30})?[eE]\+?[0-9]{1,3}")
+_SCIENTIFIC = re.compile(r"[0-9](?:[.,][0-9]{0,30})?[eE]\+?[0-9]{1,3}")
 
 
 def guard(text: str) -> str:

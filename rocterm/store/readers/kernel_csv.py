@@ -61,7 +61,7 @@ def open_csv(path: Path) -> list[Replay] | None:
     """None if the file has no headings that a profiler writes."""
     with _open(path) as file:
         head = file.read(MAX_LINE >> 4)
-    lines = re.split(r"\r\n?|\n", head.replace("\0", "?"))[:MAX_TITLE_LINES]
+    lines = re.split(r"\r\n?|\n", head.partition("\0")[0])[:MAX_TITLE_LINES]
     for (number, line), separator in itertools.product(enumerate(lines, 1), _SEPARATORS):
         headings = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
         if len(headings) > 2 and (other := _OTHER_TABLES.keys() & map(plain_heading, headings)):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rocterm.model.activity import Activity
+from rocterm.model.aggregate import with_sound_times
 from rocterm.model.batch import Batch, Summary
 from rocterm.model.capture import Capture
 from rocterm.model.queues import QueueSample
@@ -65,8 +66,12 @@ class ProcessWriter:
         )
 
     def _write_records(self, batch: Batch) -> None:
+        live = self._status is None or self._status.depth is not Depth.FILE
         for first in range(0, len(batch.dispatches), CHUNK_ROWS):
-            dispatches = batch.dispatches[first : first + CHUNK_ROWS]
+            # Times that our figures leave out must stay out of rocpd's views too.
+            dispatches, _, _ = with_sound_times(
+                batch.dispatches[first : first + CHUNK_ROWS], self._time, live
+            )
             ids = self._write_batch_row(dispatches) + np.arange(len(dispatches))
             timed = dispatches["timing"] == Timing.TIMED
             if timed.any():

@@ -1,0 +1,150 @@
+"""rocterm diff"""
+
+import json
+import math
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rocterm.cli.messages import say
+from rocterm.cli.report import read_whole
+from rocterm.cli.tables import table
+from rocterm.codeobj.demangle import shorten
+from rocterm.model import units
+from rocterm.model.diff import RESOURCES, KernelChange, Verdict, compare
+from rocterm.model.errors import RoctermError
+from rocterm.model.job import JobFrame
+from rocterm.model.kernel_table import KernelRow
+from rocterm.session import Session
+
+NAME_WIDTH = 80
+HEADINGS = ("VERDICT", "CHANGE", "MEAN", "NOW", "CALLS", "NOW", "TIME", "NOW", "KERNEL")
+
+
+def _read(path: Path) -> JobFrame:
+    with Session.open([path]) as session:
+        read_whole(session)
+        job = session.frame()
+    if not len(job.kernel_table()):
+        raise RoctermError(f"{path} holds no kernel dispatches to compare.", "Record with `rocterm record`.")
+    return job
+
+
+def _cautions(before: JobFrame, after: JobFrame) -> Iterator[str]:
+    for side, job in ("BEFORE", before), ("AFTER", after):
+        if any(frame.target.simulated for frame in job.frames):
+            yield f"{side} is from a SIMULATED GPU."
+        if any(frame.status.incomplete for frame in job.frames):
+            yield f"{side} is incomplete, so its calls and total times are too low."
+        if lost := sum(frame.dropped + frame.missed for frame in job.frames):
+            yield f"{side} has dispatches that were dropped or missed: {lost:,}."
+    old, new = (
+        {gpu.gfx_target for f in job.frames for gpu in f.target.gpus} - {None} for job in (before, after)
+    )
+    if old and new and old != new:
+        yield "They ran on different kinds of GPU."
+    if bool(before.frames[0].status.recorded_at) != bool(after.frames[0].status.recorded_at):
+        yield "One is from another profiler, which rounds register counts, so those may differ for no reason."
+
+
+def _side_json(row: KernelRow | None) -> dict[str, Any] | None:
+    if row is None:
+        return None
+    figures = {key: getattr(row, key) for key in ("calls", "timed", "total_ns", "mean_ns")}
+    return figures | {key: getattr(row.kernel.info, key) for key in RESOURCES}
+
+
+def _change_json(each: KernelChange) -> dict[str, Any]:
+    return {
+        "name": each.name,
+        "verdict": each.verdict.value,
+        "change_percent": None if each.change is None else 100 * each.change,
+        "before": _side_json(each.before),
+        "after": _side_json(each.after),
+    }
+
+
+def _row(each: KernelChange) -> tuple[object, ...]:
+    sides = each.before, each.after
+    resources = "".join(f"  [{name} {old} -> {new}]" for name, (old, new) in each.resources.items())
+    return (
+        each.verdict.value,
+        None if each.change is None else f"{each.change:+.1%}",
+        *(row and units.duration(row.mean_ns) for row in sides),
+        *(row and f"{row.calls:,}" for row in sides),
+        *(units.duration(row.total_ns) if row and row.timed else None for row in sides),
+        shorten(each.name, NAME_WIDTH) + resources,
+    )
+
+
+def _is_news(each: KernelChange) -> bool:
+    same_calls = each.before and each.after and each.before.calls == each.after.calls
+    return each.verdict not in (Verdict.NOISE, Verdict.UNTIMED) or bool(each.resources) or not same_calls
+
+
+def _text(changes: list[KernelChange], totals: list[int], rows: int) -> Iterator[str]:
+    before, after = totals
+    growth = f" ({after / before - 1:+.1%})" if before and after else ""
+    yield f"Kernel time: {units.duration(before or None)} -> {units.duration(after or None)}{growth}"
+    counts = Counter(each.verdict for each in changes)
+    yield "Kernels: " + ", ".join(f"{counts[each]:,} {each.value}" for each in Verdict if counts[each])
+    yield ""
+    shown = sorted(changes, key=lambda each: not _is_news(each))[:rows]
+    yield from table([HEADINGS, *map(_row, shown)], numeric=True)
+    if len(changes) > rows:
+        yield f"  and {len(changes) - rows:,} more, which --json lists"
+
+
+def _regressions(changes: list[KernelChange], percent: float) -> list[KernelChange]:
+    if all(each.change is None for each in changes):
+        raise RoctermError(
+            "No kernel was timed on both sides, so --fail-above has nothing to check.",
+            "Compare recordings of the same program, made with `rocterm record -- COMMAND` or with --trace.",
+        )
+    return [c for c in changes if c.verdict is Verdict.SLOWER and 100 * (c.change or 0) > percent + 1e-9]
+
+
+@click.command("diff")
+@click.argument("before", type=click.Path(path_type=Path))
+@click.argument("after", type=click.Path(path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with every kernel.")
+@click.option(
+    "--fail-above",
+    type=click.FloatRange(0),
+    metavar="PERCENT",
+    help="Exit with 1 if any kernel's mean time grew by more than this, beyond noise.",
+)
+@click.option("-n", "--rows", type=click.IntRange(1), default=30, show_default=True, help="Kernels to list.")
+def command(before: Path, after: Path, as_json: bool, fail_above: float | None, rows: int) -> None:
+    """Compare two recordings, kernel by kernel.
+
+    Each is a file that rocterm opens, or a folder of them. CHANGE is in the mean time of a call.
+    """
+    if fail_above is not None and math.isnan(fail_above):
+        raise click.BadParameter("it is not a number", param_hint="--fail-above")
+    jobs = _read(before), _read(after)
+    changes, cautions = compare(*jobs), list(_cautions(*jobs))
+    totals = [int(job.kernel_table().total_ns.sum()) for job in jobs]
+    failed = [] if fail_above is None else _regressions(changes, fail_above)
+    if as_json:
+        report = {
+            "before": {"total_ns": totals[0]},
+            "after": {"total_ns": totals[1]},
+            "kernels": list(map(_change_json, changes)),
+            "failed": [each.name for each in failed],
+            "notes": cautions,
+        }
+        click.echo(json.dumps(report, indent=2))
+    else:
+        click.echo("\n".join([*cautions, *_text(changes, totals, rows)]))
+    if failed:
+        worst = max(failed, key=lambda each: each.change or 0)
+        say(
+            f"{units.plural(len(failed), 'kernel')} slowed by more than {fail_above:g}%. "
+            f"The worst, by {worst.change:.1%}: {shorten(worst.name, NAME_WIDTH)}"
+        )
+        sys.exit(1)

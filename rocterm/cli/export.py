@@ -1,0 +1,75 @@
+"""rocterm export"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from rocterm.att.analysis import analyse
+from rocterm.att.folder import write_folder
+from rocterm.att.results import Analysis
+from rocterm.cli.messages import say
+from rocterm.cli.report import paths_argument
+from rocterm.cli.screen import decoder_option
+from rocterm.model.capture import Capture
+from rocterm.model.errors import RoctermError
+from rocterm.sources.file import open_replays
+from rocterm.store.exports.kernel_csv import write_csv
+from rocterm.store.exports.perfetto import write_perfetto
+from rocterm.store.exports.runs import whole_file
+from rocterm.store.readers.replay import Replay
+
+WRITERS = {"perfetto": write_perfetto, "csv": write_csv}
+
+
+def _decoded(captures: Sequence[Capture], decoder: Path | None) -> Iterator[Analysis | Capture]:
+    for capture in captures:
+        try:
+            yield analyse(capture, decoder)
+        except RoctermError as error:
+            say(f"Dispatch {capture.dispatch} gets no statistics. {error}")
+            yield capture
+
+
+def _export_traces(replays: Sequence[Replay], output: Path, decoder: Path | None) -> None:
+    # A file's thread traces are all in its first batch.
+    if not (captures := [capture for replay in replays for capture in next(replay(None)).captures]):
+        raise RoctermError(
+            "There is no thread trace to export.", "Capture one with `rocterm att`, or press a and then e."
+        )
+    write_folder(output, _decoded(captures, decoder))
+    say(f"Wrote {output}. Thread traces: {len(captures):,}.")
+
+
+@click.command("export")
+@paths_argument
+@click.option("--format", "form", required=True, type=click.Choice([*WRITERS, "att"], case_sensitive=False))
+@click.option(
+    "-o", "--output", required=True, type=click.Path(path_type=Path), help="A file, or for att a folder."
+)
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+@decoder_option
+def command(paths: tuple[Path, ...], form: str, output: Path, force: bool, decoder: Path | None) -> None:
+    """Convert any files that rocterm opens.
+
+    \b
+    perfetto  a timeline in JSON, for ui.perfetto.dev
+    csv       a row for each timed dispatch, with rocprofv3's columns
+    att       the thread traces, under rocprofv3's file names
+    """
+    replays = open_replays(paths)
+    if form == "att":
+        _export_traces(replays, output, decoder)
+        return
+    if output.exists() and any(map(output.samefile, paths)):
+        raise RoctermError(f"{output} is one of the files to convert.", "Choose another name.")
+    with whole_file(output, force) as file:
+        done = WRITERS[form](replays, file)
+    say(f"Wrote {output}. Timed dispatches: {done.timed:,}.")
+    if done.untimed:
+        fate = "A CSV leaves them out." if form == "csv" else "They are instants, at the time they were seen."
+        say(f"Untimed dispatches: {done.untimed:,}. {fate}")
+    if done.totals_only:
+        say(f"Left out: {done.totals_only:,} earlier dispatches, of which the snapshot has only totals.")
+    if done.incomplete:
+        say("The recording is incomplete: it was cut off before its end.")

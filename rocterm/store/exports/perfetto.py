@@ -1,0 +1,108 @@
+"""Writes dispatches in the JSON trace event format, which Perfetto opens. Each queue is a track."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TextIO
+
+import numpy as np
+
+from rocterm.model.records import Records, Timing
+from rocterm.store.exports.runs import Exported, Run, exported
+from rocterm.store.readers.replay import Replay
+
+MAX_LANES = 256
+_FIELDS = ("kernel", "queue", "index", "start", "end", "timing", "grid", "workgroup")
+
+
+def _origins(replays: Sequence[Replay]) -> dict[str | None, int]:
+    """Each host's first time. Microseconds since boot, as JSON numbers, would lose their nanoseconds."""
+    origins: dict[str | None, int] = {}
+    for run in map(Run, replays):
+        for records in run.dispatches():
+            if len(starts := _placed(records)["start"]):
+                first = int(starts.min())
+                origins[run.target.host] = min(origins.get(run.target.host, first), first)
+    return origins
+
+
+def _placed(records: Records) -> Records:
+    """An untimed dispatch has the time at which it was seen. One whose times are wrong has none."""
+    placed: Records = records[records["timing"] != Timing.BAD_CLOCK]
+    return placed
+
+
+def _microseconds(ns: int) -> str:
+    return f"{ns // 1000}.{ns % 1000:03}"
+
+
+def _name_event(kind: str, pid: int, tid: int, name: str) -> str:
+    return json.dumps({"ph": "M", "name": kind, "pid": pid, "tid": tid, "args": {"name": name}})
+
+
+class _Tracks:
+    """Perfetto drops a slice that overlaps another on its track, so a queue gets as many as it needs."""
+
+    def __init__(self) -> None:
+        self._lane_ends: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
+        self.ids: dict[tuple[int, int, int], int] = {}  # by process, queue key and lane
+
+    def place(self, process: int, queue: int, start: int, end: int) -> int:
+        ends = self._lane_ends[process, queue]
+        lane = next((lane for lane, last in enumerate(ends) if last <= start), min(len(ends), MAX_LANES - 1))
+        ends[lane : lane + 1] = [end]
+        return self.track(process, queue, lane)
+
+    def track(self, process: int, queue: int, lane: int) -> int:
+        # Above every process's number, since a thread with its process's id is the main one.
+        return self.ids.setdefault((process, queue, lane), (1 << 24) + len(self.ids))
+
+
+def _dispatch_events(run: Run, pid: int, records: Records, origin: int, tracks: _Tracks) -> Iterator[str]:
+    names = {key: json.dumps(run.kernels[key].name) for key in set(records["kernel"].tolist())}
+    records = records.take(np.argsort(records["start"], kind="stable"))
+    columns = (records[field].tolist() for field in _FIELDS)
+    for kernel, queue, index, start, end, timing, grid, workgroup in zip(*columns, strict=True):
+        args = f'"index":{index}'
+        if grid[0]:
+            args += ',"grid":"{}x{}x{}","workgroup":"{}x{}x{}"'.format(*grid, *workgroup)
+        if timing:
+            args += f',"untimed":"{Timing(timing).name.lower()}"'
+            shape = f'"ph":"i","s":"t","cat":"untimed","tid":{tracks.track(pid, queue, -1)}'
+        else:
+            tid = tracks.place(pid, queue, start, end)
+            shape = f'"ph":"X","cat":"kernel","tid":{tid},"dur":{_microseconds(end - start)}'
+        when = _microseconds(max(start - origin, 0))
+        yield f'{{{shape},"pid":{pid},"ts":{when},"name":{names[kernel]},"args":{{{args}}}}}'
+
+
+def _name_events(runs: list[Run], tracks: _Tracks) -> Iterator[str]:
+    for pid, run in enumerate(runs, 1):
+        target = run.target
+        parts = (
+            "SIMULATED GPU" if target.simulated else None,
+            None if target.rank is None else f"rank {target.rank}",
+            None if target.pid is None else f"PID {target.pid}",
+            target.host,
+            target.command,
+        )
+        yield _name_event("process_name", pid, 0, ", ".join(filter(None, parts)))
+    for (pid, key, lane), tid in tracks.ids.items():
+        queue = runs[pid - 1].queues[key]
+        gpu = "" if queue.gpu is None else f"GPU {queue.gpu} "
+        which = {-1: " (untimed)", 0: ""}.get(lane, f" (overlap {lane})")
+        yield _name_event("thread_name", pid, tid, f"{gpu}queue {queue.id}{which}")
+
+
+def write_perfetto(replays: Sequence[Replay], file: TextIO) -> Exported:
+    origins, tracks, runs = _origins(replays), _Tracks(), list(map(Run, replays))
+    file.write('{"traceEvents":[\n')
+    for pid, run in enumerate(runs, 1):
+        for records in run.dispatches():
+            origin = origins.get(run.target.host, 0)
+            events = _dispatch_events(run, pid, _placed(records), origin, tracks)
+            file.writelines(f"{event},\n" for event in events)
+    file.write(",\n".join(_name_events(runs, tracks)))
+    about = {"origin_ns": {host or "": str(origin) for host, origin in origins.items()}}
+    file.write(f'\n],"displayTimeUnit":"ns","otherData":{json.dumps(about)}}}\n')
+    return exported(runs)

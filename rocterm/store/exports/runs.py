@@ -1,0 +1,85 @@
+"""What the exports share: a walk over a process's dispatches, and a file that is whole or absent."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from rocterm.model.aggregate import with_sound_times
+from rocterm.model.code import CodeObject, Kernel
+from rocterm.model.queues import Queue
+from rocterm.model.records import Records, Timing
+from rocterm.model.target import Target
+from rocterm.store.readers.replay import Replay
+from rocterm.store.status import Status, StoreError
+from rocterm.store.writer.output import create_private, require_replaceable
+
+
+@dataclass(frozen=True)
+class Exported:
+    timed: int
+    untimed: int
+    totals_only: int  # a snapshot counts these, and does not list them
+    incomplete: bool
+
+
+class Run:
+    """One process. While `dispatches` runs, the other attributes cover all that it has given so far."""
+
+    def __init__(self, replay: Replay) -> None:
+        self._replay = replay
+        self.target = Target(None)
+        self.kernels: list[Kernel] = []
+        self.queues: dict[int, Queue] = {}
+        self.code_objects: dict[int | None, CodeObject] = {}
+        self.timed = self.untimed = self.summed = 0
+        self.incomplete = False
+
+    def dispatches(self) -> Iterator[Records]:
+        for batch in self._replay(None):
+            self.target = batch.target or self.target
+            self.kernels += batch.kernels
+            self.queues.update((queue.key, queue) for queue in batch.queues)
+            self.code_objects.update((code.id, code) for code in batch.code_objects)
+            self.incomplete |= bool(batch.status and batch.status.incomplete)
+            if batch.summary:
+                self.summed = int(batch.summary.totals["calls"].sum())
+            if len(batch.dispatches):
+                records, _, _ = with_sound_times(batch.dispatches, 0, live=False)
+                timed = int((records["timing"] == Timing.TIMED).sum())
+                self.timed += timed
+                self.untimed += len(records) - timed
+                yield records
+
+
+def exported(runs: list[Run]) -> Exported:
+    return Exported(
+        sum(run.timed for run in runs),
+        sum(run.untimed for run in runs),
+        sum(max(run.summed - run.timed - run.untimed, 0) for run in runs),
+        any(run.incomplete for run in runs),
+    )
+
+
+@contextlib.contextmanager
+def whole_file(path: Path, force: bool) -> Iterator[TextIO]:
+    """The file gets its name, and replaces any other, only once it is all written."""
+    require_replaceable(path, force)
+    draft = path.with_name(f".{path.name[:100]}.{os.getpid()}.part")
+    try:
+        descriptor = create_private(draft, force=True)
+    except StoreError as error:
+        raise StoreError(error.cause.replace(str(draft), str(path)), error.advice, error.status) from None
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8", newline="") as file:
+            yield file
+        require_replaceable(path, force)
+        draft.replace(path)
+    except OSError as error:
+        raise StoreError(
+            f"Cannot write {path}: {error.strerror}.", "Make room, or choose another disk.", Status.ERROR
+        ) from None
+    finally:
+        draft.unlink(missing_ok=True)
