@@ -73,10 +73,10 @@ def open_csv(path: Path) -> list[Replay] | None:
             header = _Header(number, separator, headings, places, line.startswith('"'))
             _require_all_digits(path, header)
             return [functools.partial(_replay, path, header)]
-        if "kernelname" in map(plain_heading, headings) and len(headings) > 2:
+        if len(headings) > 2 and {"kernelname", "starttimestamp"} & set(map(plain_heading, headings)):
             raise StoreError(
-                f"{path} names kernels, and lacks a Start_Timestamp or an End_Timestamp column.",
-                "Record with `rocprofv3 --kernel-trace`, and keep both columns.",
+                f"{path} lacks a Kernel_Name, Start_Timestamp or End_Timestamp column.",
+                "Record with `rocprofv3 --kernel-trace`, and keep those three columns.",
             )
     return None
 
@@ -86,18 +86,22 @@ def _rows(path: Path, file: TextIO, header: _Header) -> Iterator[Row]:
     lines = itertools.islice(_lines(file), header.line, None)
     reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True)
     start, needed = header.places["start"], max(header.places.values()) + 1
-    width = len(header.headings)
+    name, width = header.places["name"], len(header.headings)
     try:
         for row in reader:
             line = header.line + reader.line_num
-            if len(row) == width and row[start].isdigit():
+            if len(row) == width and row[start].isdigit() and row[name]:
                 yield line, row
-            elif not "".join(row).strip() or row[0].startswith("#"):
+            elif not "".join(row).strip() or row[0].startswith(("#", "```")):
                 continue
             elif len(row) < needed or "".join(row[width:]).strip():
                 raise StoreError(
                     f"{path}, line {line}: the row has {len(row)} cells, and the headings have {width}.",
                     "If the file was cut off, copy it again or delete that line. Quote names with commas.",
+                )
+            elif not row[name].strip():
+                raise StoreError(
+                    f"{path}, line {line}: the row names no kernel.", "If it is a total or a note, delete it."
                 )
             elif plain_heading(row[start]) != plain_heading(header.headings[start]):
                 yield line, row

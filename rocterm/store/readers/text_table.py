@@ -93,7 +93,7 @@ class TextTable:
     def _named(self, name: str, *registers: int) -> Named:
         vgpr, agpr, sgpr = (None if count == _UNKNOWN else count for count in registers)
         gfx_target = next((gpu.gfx_target for gpu in self.setting.gpus.values()), None)
-        name = printable(unguard(name.strip()))
+        name = printable(unguard(name.replace("\N{NO-BREAK SPACE}", " ").strip()))
         return Named(
             name, KernelSymbol(name.removesuffix(".kd"), all_vgprs(vgpr, agpr, gfx_target), agpr, sgpr)
         )
