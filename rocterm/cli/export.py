@@ -1,5 +1,7 @@
 """rocterm export"""
 
+import contextlib
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -45,7 +47,7 @@ def _export_traces(replays: Sequence[Replay], output: Path, decoder: Path | None
 @paths_argument
 @click.option("--format", "form", required=True, type=click.Choice([*WRITERS, "att"], case_sensitive=False))
 @click.option(
-    "-o", "--output", required=True, type=click.Path(path_type=Path), help="A file, or for att a folder."
+    "-o", "--output", required=True, type=click.Path(path_type=Path), help="A file or -, or for att a folder."
 )
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 @decoder_option
@@ -63,9 +65,10 @@ def command(paths: tuple[Path, ...], form: str, output: Path, force: bool, decod
         return
     if output.exists() and any(map(output.samefile, paths)):
         raise RoctermError(f"{output} is one of the files to convert.", "Choose another name.")
-    with whole_file(output, force) as file:
+    piped = output == Path("-")
+    with contextlib.nullcontext(sys.stdout) if piped else whole_file(output, force) as file:
         done = WRITERS[form](replays, file)
-    say(f"Wrote {output}. Timed dispatches: {done.timed:,}.")
+    say(f"Wrote {'standard output' if piped else output}. Timed dispatches: {done.timed:,}.")
     if done.untimed:
         fate = "A CSV leaves them out." if form == "csv" else "They are instants, at the time they were seen."
         say(f"Untimed dispatches: {done.untimed:,}. {fate}")

@@ -3,6 +3,10 @@
 import enum
 from dataclasses import dataclass
 
+from rocterm.model.records import MAX_QUEUES
+
+SHARED_QUEUE = f"Queues past the first {MAX_QUEUES - 1:,} are added together here."
+
 
 @dataclass(frozen=True)
 class Queue:

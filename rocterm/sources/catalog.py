@@ -12,7 +12,7 @@ import numpy.typing as npt
 from rocterm.codeobj.demangle import demangle_all
 from rocterm.model.batch import Batch
 from rocterm.model.code import CodeObject, Kernel, KernelSymbol
-from rocterm.model.queues import Queue
+from rocterm.model.queues import SHARED_QUEUE, Queue
 from rocterm.model.records import MAX_KERNELS, MAX_QUEUES
 
 Addresses = npt.NDArray[np.uint64]
@@ -20,7 +20,6 @@ Keys = npt.NDArray[np.uint32]
 
 MAX_UNKNOWN_KERNELS = 256
 UNKNOWN_KERNEL = "unknown kernel"
-SHARED_QUEUE = f"Queues past the first {MAX_QUEUES - 1:,} are added together here."
 
 
 class Catalog:

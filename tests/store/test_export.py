@@ -105,3 +105,9 @@ def test_a_file_is_replaced_only_by_force_and_only_by_a_whole_one(tmp_path):
     with pytest.raises(RoctermError, match="line 205"):
         export(source, "csv", "--force")
     assert (output.read_text(), set(tmp_path.iterdir())) == (first, {source, output})
+
+
+def test_a_dash_is_standard_output(tmp_path):
+    source = foreign.rpd(tmp_path / "trace.rpd")
+    piped = CliRunner().invoke(command, [str(source), "--format", "csv", "-o", "-"]).stdout
+    assert piped == export(source, "csv")[0].read_text()

@@ -157,15 +157,16 @@ def test_a_file_is_replaced_only_by_force_and_never_through_a_link(tmp_path):
     precious, link = tmp_path / "precious", tmp_path / "link"
     precious.write_text("keep")
     link.symlink_to(precious)
-    for path in precious, link:
-        with pytest.raises(StoreError, match=r"already exists.*--force"):
-            Recorder(path)
-    with pytest.raises(StoreError, match="not a plain file"):
-        Recorder(tmp_path, force=True)
+    with pytest.raises(StoreError, match=r"already exists.*--force"):
+        Recorder(precious)
+    for path in tmp_path, link:
+        with pytest.raises(StoreError, match="not a plain file"):
+            Recorder(path, force=True)
     with pytest.raises(StoreError, match="No such file"):
         Recorder(tmp_path / "absent/out.db")
-    Recorder(link, force=True).finish()
-    assert (precious.read_text(), link.is_symlink()) == ("keep", False)
+    assert link.read_text() == "keep"
+    Recorder(precious, force=True).finish()
+    assert read_frame(precious).dispatches == 0
 
 
 def test_a_recording_opens_while_it_is_written(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 from rocterm.codeobj.demangle import demangle_all
 from rocterm.model.batch import Batch
 from rocterm.model.code import CodeObject, Kernel, KernelSymbol
-from rocterm.model.queues import Queue
+from rocterm.model.queues import SHARED_QUEUE, Queue
 from rocterm.model.records import DISPATCH, MAX_QUEUES, NOT_RECORDED, Ints, Records
 from rocterm.model.target import Gpu, Status, Target
 from rocterm.store.columns import Columns, to_records
@@ -24,7 +24,6 @@ ROUNDED_REGISTERS = (
 OUT_OF_ORDER = (
     "The file's rows are far out of time order, so busy shares are too low. Kernel times are right."
 )
-SHARED_QUEUE = f"Queues past the first {MAX_QUEUES - 1:,} are added together here."
 _LATE_SHARE = 0.01
 
 
@@ -91,8 +90,8 @@ class Translator:
         pairs, pair_of = np.unique(gpu_of * len(queues) + queue_of, return_inverse=True)
         places = zip(gpus[pairs // len(queues)].tolist(), queues[pairs % len(queues)].tolist(), strict=True)
         return {
-            "kernel": _ints(self._kernel_keys[each] for each in kernels.tolist())[kernel_of],
-            "queue": _ints(self._queue_key(*place) for place in places)[pair_of],
+            "kernel": ints(self._kernel_keys[each] for each in kernels.tolist())[kernel_of],
+            "queue": ints(self._queue_key(*place) for place in places)[pair_of],
         }
 
     def records(self, columns: Columns) -> Records:
@@ -138,5 +137,5 @@ class Translator:
         return self._queue_keys[agent, queue_id]
 
 
-def _ints(values: Iterable[int]) -> Ints:
+def ints(values: Iterable[int]) -> Ints:
     return np.fromiter(values, np.int64)

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from rocterm.model.code import KernelSymbol
 from rocterm.model.records import DISPATCH, NOT_RECORDED, Ints, Records, no_records
 from rocterm.model.text import printable
 from rocterm.store.columns import CHUNK_ROWS, Columns
-from rocterm.store.readers.foreign import NO_GPU, Named, Setting, Translator
+from rocterm.store.readers.foreign import NO_GPU, Named, Setting, Translator, ints
 from rocterm.store.readers.replay import Batches, Span
 from rocterm.store.registers import all_vgprs
 from rocterm.store.spreadsheet import parse_integer, unguard
@@ -109,11 +109,11 @@ class TextTable:
 
     def _integers(self, field: str, cells: Sequence[str], lines: list[int]) -> Ints:
         try:
-            return _array(map(int, cells))
+            return ints(map(int, cells))
         except (ValueError, OverflowError):
             first_lines = dict(zip(reversed(cells), reversed(lines), strict=True))
             values = {cell: self._integer(field, cell, first_lines[cell]) for cell in dict.fromkeys(cells)}
-            return _array(map(values.__getitem__, cells))
+            return ints(map(values.__getitem__, cells))
 
     def _integer(self, field: str, cell: str, line: int) -> int:
         if not cell.strip() and field not in _REQUIRED:
@@ -126,10 +126,6 @@ class TextTable:
                 f"{self.path}, line {line}: {heading} is {cell[:40]!r}, {error}.",
                 "Open the file as the profiler wrote it. In a spreadsheet, import its columns as text.",
             ) from None
-
-
-def _array(values: Iterable[int]) -> Ints:
-    return np.fromiter(values, np.int64)
 
 
 def _in_order(translator: Translator, held: list[Records], progress: float) -> Batches:

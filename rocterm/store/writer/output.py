@@ -35,7 +35,8 @@ def _exists(path: Path) -> StoreError:
 def require_replaceable(path: Path, force: bool) -> None:
     if not os.path.lexists(path):
         return
-    if stat.S_IFMT(path.lstat().st_mode) not in (stat.S_IFREG, stat.S_IFLNK):
+    # Not a link either: as root, replacing one such as /dev/stdout would break the machine.
+    if not stat.S_ISREG(path.lstat().st_mode):
         raise StoreError(
             f"{path} is not a plain file.", "Choose another name.", Status.ERROR_INVALID_ARGUMENT
         )
