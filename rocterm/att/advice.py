@@ -62,12 +62,11 @@ def warnings_for(
     hits = listing.total("hitcount")
     if not hits and not tally.unplaced:
         warnings.append(_why_empty(tally))
-    elif hits and capture.kernel and all(f.symbol for f in listing.functions):
-        if not any(f.traced_waves for f in listing.functions if f.symbol == capture.kernel):
-            warnings.append(
-                "Only other kernels were traced, not the one asked for. Trace more kernels in a row "
-                "(--consecutive) or more shader engines (--se-mask), or change the target CU (--target-cu)."
-            )
+    elif hits and capture.kernel and not listing.traced(capture.kernel):
+        warnings.append(
+            "Only other kernels were traced, not the one asked for. Trace more kernels in a row "
+            "(--consecutive) or more shader engines (--se-mask), or change the target CU (--target-cu)."
+        )
     if capture.overflowed:
         warnings.append("The trace buffer filled, so the trace is partial. Raise its size (--buffer-size).")
     if tally.unplaced:
@@ -76,5 +75,6 @@ def warnings_for(
         warnings.append(f"{left_out} could not be matched with code, and are left out. {reasons}")
     told = {INFO_STITCH_INCOMPLETE, INFO_WAVE_INCOMPLETE} if capture.overflowed else {INFO_STITCH_INCOMPLETE}
     return warnings + [
-        _INFOS.get(info) or f"The decoder says: {decoder.describe(info)}" for info in sorted(tally.infos - told)
+        _INFOS.get(info) or f"The decoder says: {decoder.describe(info)}"
+        for info in sorted(tally.infos - told)
     ]

@@ -43,7 +43,9 @@ def analyse(capture: Capture, decoder: Path | None = None, cancel: threading.Eve
     found = run_isolated(_without_data, capture, decoder, what="The decoder", seconds=seconds, cancel=cancel)
     functions = found.listing.functions
     names = demangle_all(function.symbol for function in functions)
-    named = tuple(dataclasses.replace(f, name=name or f.name) for f, name in zip(functions, names, strict=True))
+    named = tuple(
+        dataclasses.replace(f, name=name or f.name) for f, name in zip(functions, names, strict=True)
+    )
     listing = dataclasses.replace(found.listing, functions=named)
     return dataclasses.replace(found, capture=capture, listing=listing)
 
@@ -119,7 +121,9 @@ def _list_functions(
     for extent in extents:
         code, first = program.code[extent.code_object], len(instructions)
         # A wave can run past a symbol's stated end, or into the middle of what looks like an instruction.
-        for address in sorted(addresses[extent] | {i.address for i in code.between(extent.start, extent.end)}):
+        for address in sorted(
+            addresses[extent] | {i.address for i in code.between(extent.start, extent.end)}
+        ):
             if instruction := code.at(address):
                 instructions[code.id, address] = instruction
         name = extent.symbol or f"code object {code.id} at {extent.start:#x}"

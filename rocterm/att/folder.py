@@ -8,6 +8,7 @@ import io
 import itertools
 import os
 import re
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,6 +20,8 @@ from rocterm.att.results import FIGURES, Analysis
 from rocterm.model.capture import Capture, CaptureRequest, TracedCode
 from rocterm.model.errors import RoctermError
 from rocterm.model.text import printable
+from rocterm.store.database import open_database, quoted
+from rocterm.store.readers.rocprofv3 import table_suffixes
 
 MOST_LEVELS = 4
 MOST_ENTRIES = 1_000_000
@@ -119,6 +122,22 @@ def _read_extras(path: Path) -> _Extras:
     return extras
 
 
+def _recorded_loads(path: Path) -> dict[int, tuple[int, int]]:
+    """From rocprofv3's database. A trace seldom needs them, so it opens without."""
+    with contextlib.suppress(RoctermError):
+        if path.is_file():
+            with open_database(path) as database:
+                for suffix in table_suffixes(database):
+                    table = quoted(f"rocpd_info_code_object{suffix}")
+                    query = (
+                        f"SELECT id, load_base, load_size FROM {table} WHERE load_base > 0 AND load_size > 0"
+                    )
+                    return {
+                        id_: (base, size) for id_, base, size in database.rows(tuple[int, int, int], query)
+                    }
+    return {}
+
+
 def read_folder(path: Path) -> list[Capture]:
     """Each dispatch in a folder, flat or nested. Given an .att file, the one dispatch that it belongs to."""
     engines: defaultdict[_Dispatch, dict[int, Path]] = defaultdict(dict)
@@ -129,14 +148,14 @@ def read_folder(path: Path) -> list[Capture]:
         elif named := _CODE.fullmatch(file.name):
             code_files.append(_CodeFile(file, named[1] or "", named[2] and named[2].lower(), int(named[3])))
 
-    read_once = functools.cache(_read)
+    read_once, loads_in = functools.cache(_read), functools.cache(_recorded_loads)
     captures = []
     for dispatch, files in sorted(engines.items()):
         if not path.is_dir() and path not in files.values():
             continue
         prefix = f"{dispatch.process}_{dispatch.agent}"
         extras = msgspec.structs.asdict(_read_extras(dispatch.folder / _extras_name(prefix, dispatch.number)))
-        loads = extras.pop("loads")
+        loads = extras.pop("loads") or loads_in(dispatch.folder / f"{dispatch.process}_results.db")
         code = _code_of(dispatch, code_files)
         targets = {file.gfx_target for file in code} - {None}
         captures.append(
@@ -215,11 +234,13 @@ def write_folder(folder: Path, traces: Iterable[Analysis | Capture]) -> list[Pat
     """
     homes = []
     with _access("write to", folder, "Choose a folder that you may write to, on a disk with room."):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
         for trace in traces:
             files = _contents(trace.capture, trace) if isinstance(trace, Analysis) else _contents(trace, None)
             choices = itertools.chain([folder], (folder / str(number) for number in itertools.count(2)))
             home = next(c for c in choices if not any(_clashes(c / name, files[name]) for name in files))
-            home.mkdir(parents=True, exist_ok=True)
+            home.mkdir(exist_ok=True)
             for name, data in files.items():
                 if not (home / name).exists():
                     _write_new(home / name, data)

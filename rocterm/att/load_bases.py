@@ -48,7 +48,9 @@ class _Trial:
             if instruction := self.instruction_at(0, address):
                 if following is None:
                     in_step += instruction.text.startswith("s_endpgm")
-                elif category == CATEGORY_JUMP or instruction.text.startswith(("s_setpc", "s_swap", "s_call")):
+                elif category == CATEGORY_JUMP or instruction.text.startswith(
+                    ("s_setpc", "s_swap", "s_call")
+                ):
                     in_step += 1
                 else:
                     in_step += following in (address, address + instruction.size)
@@ -70,7 +72,7 @@ def _candidates(program: Program, start: int) -> Iterator[tuple[Code, int]]:
 
 
 def infer_load_base(program: Program, decoder: Decoder, data: bytes, start: int) -> bool:
-    """Sets the load base of the code where a traced wave in `data` starts, if just one kernel fits it best."""
+    """Sets the load base of the code where a traced wave in `data` starts, if one kernel fits it best."""
     fits = []
     candidates = list(_candidates(program, start))
     for code, base in candidates if len(candidates) <= MOST_CANDIDATES else ():

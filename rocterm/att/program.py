@@ -64,20 +64,25 @@ class Code:
     def holds(self, address: int) -> bool:
         return self._span_of(address) is not None
 
+    def bytes_at(self, address: int) -> bytes:
+        """Enough for one instruction. None lies outside the code, or between words."""
+        span = self._span_of(address)
+        if not span or address % WORD:
+            return b""
+        start = span.offset + address - span.address
+        return self.image[start : min(start + LONGEST_INSTRUCTION, span.offset + span.size)]
+
     def at(self, address: int) -> Instruction | None:
         if address not in self._read:
-            span = self._span_of(address)
-            self._read[address] = self._decode(span, address) if span and not address % WORD else None
+            code = self.bytes_at(address)
+            self._read[address] = self._decode(code, address) if code else None
         return self._read[address]
 
-    def _decode(self, span: Span, address: int) -> Instruction | None:
+    def _decode(self, code: bytes, address: int) -> Instruction | None:
         instruction = self._disassembly.at(address) if self._disassembly else None
         if not self._is_gfx9 or (instruction and not instruction.text.startswith(".")):
             return instruction
-        # A disassembler older than the compiler lacks some instructions.
-        start = span.offset + address - span.address
-        end = min(start + LONGEST_INSTRUCTION, span.offset + span.size)
-        return outline(self.image[start:end], address) or instruction
+        return outline(code, address) or instruction  # a disassembler may be older than the compiler
 
     def between(self, start: int, end: int) -> Iterator[Instruction]:
         while start < end:

@@ -12,7 +12,7 @@ from rocterm.model.capture import Capture
 # Latency includes stall. Idle is the gap before an instruction, and is in neither.
 FIGURES = ("hitcount", "latency", "stall", "idle")
 
-# `target` is the row that a branch goes to, and `function` an index of `Analysis.functions`. Each may be -1.
+# `target` is the row that a branch goes to, and `function` an index of `Listing.functions`. Each may be -1.
 ROW = np.dtype(
     [("code_object", "u8"), ("address", "u8"), ("function", "i4"), ("target", "i4"), ("kind", "u1")]
     + [(figure, "i8") for figure in FIGURES]
@@ -58,6 +58,10 @@ class Listing:
     def total(self, figure: str) -> int:
         return int(self.rows[figure].sum())
 
+    def traced(self, symbol: str) -> bool:
+        """Whether a traced wave began in this kernel. Code with no name may be any kernel."""
+        return any(f.traced_waves and f.symbol in (symbol, "") for f in self.functions)
+
     def by_kind(self, figure: str) -> dict[Kind, int]:
         sums = np.bincount(self.rows["kind"], self.rows[figure], len(Kind))
         return {kind: int(sums[kind]) for kind in Kind}
@@ -91,9 +95,10 @@ class Analysis:
     def empty(self) -> bool:
         return not self.listing.total("hitcount")
 
-    def kernels_seen(self) -> set[str]:
-        """The mangled names of the kernels that had traced waves."""
-        return {function.symbol for function in self.listing.functions if function.traced_waves}
+    @property
+    def hit_its_kernel(self) -> bool:
+        """Whether it holds instructions of the kernel that was asked for, or of any if none was."""
+        return not self.empty and (not self.capture.kernel or self.listing.traced(self.capture.kernel))
 
     @property
     def kernel(self) -> Function | None:
