@@ -31,6 +31,7 @@ MAX_WATCHED = 512
 MAX_PACKETS_A_POLL = 1 << 18
 
 UNREADABLE_RING = "Its ring cannot be read from outside, so its packets are counted as missed."
+NOT_FOUND = "It cannot be found from outside, so only tracing shows what it does."
 NO_GUARD_PAGES = "With HSA_SVM_GUARD_PAGES=0, some queues may not be found."
 FREES_EARLY = (
     "This GPU frees a slot as its kernel starts, so one with nothing queued behind it is not sampled."
@@ -95,6 +96,7 @@ class WatchSource:
         first = self._last_look is None
         if first or time.monotonic() >= self._scan_due:
             self._scan()
+            self._mark_unfound()
         elif self._code.has_grown():
             self._code.refresh(MemoryMap(self._process), _now())
         self._follow_queues()
@@ -135,6 +137,12 @@ class WatchSource:
                 self._catalog.queue(queue.id, gpu=memory.gpu_at(queue.doorbell))
         self._code.refresh(memory, _now())
         self._scan_due, self._scanned = time.monotonic() + SCAN_SECONDS, True
+
+    def _mark_unfound(self) -> None:
+        """The engine may have listed a queue whose descriptor lies where we do not look."""
+        for queue in [q for q in self._catalog.queues if self._catalog.find_queue(q.id) is q]:
+            if queue.id not in self._queues and queue.id not in self._followers:
+                self._catalog.queue(queue.id, blind_spot=NOT_FOUND)
 
     def _is_leaving(self, queue_id: int) -> bool:
         return queue_id in self._followers and self._followers[queue_id].gone

@@ -1,10 +1,15 @@
 import collections
 import contextlib
+import os
+import struct
 
 from rocterm.model.aggregate import Aggregate
 from rocterm.process.handle import Process
+from rocterm.process.libraries import Library
 from rocterm.sources.catalog import Catalog
 from rocterm.sources.watch import WatchSource
+from rocterm.sources.watch_map import MemoryMap
+from rocterm.sources.watch_queues import find_queues
 from tests.support.waiting import wait_until
 
 
@@ -54,3 +59,47 @@ class Watcher(contextlib.AbstractContextManager):
 
 def busiest(frame):
     return max(frame.queues, key=lambda view: view.backlog or 0)
+
+
+class Scribbler(contextlib.AbstractContextManager):
+    """Writes to the memory of a test's own target, to make it look as a broken process would."""
+
+    def __init__(self, pid):
+        self._file = os.open(f"/proc/{pid}/mem", os.O_RDWR)
+
+    def __exit__(self, *_):
+        os.close(self._file)
+
+    def read(self, address, size):
+        return os.pread(self._file, size, address)
+
+    def write(self, address, data):
+        os.pwrite(self._file, data, address)
+
+    def word(self, address):
+        return int.from_bytes(self.read(address, 8), "little")
+
+    def set_word(self, address, value):
+        self.write(address, struct.pack("<Q", value))
+
+    def links(self, watcher):
+        """The address of the code object list's head, and of each link_map in it."""
+        (runtime,) = MemoryMap(watcher.process).runtimes()
+        head = Library(watcher.process, "", runtime, runtime).symbol("_amdgpu_r_debug") + 8
+        links, link = [], self.word(head)
+        while link:
+            links.append(link)
+            link = self.word(link + 24)
+        return head, links
+
+    def set_uri(self, watcher, code, uri):
+        link = next(link for link in self.links(watcher)[1] if self.word(link) == code.load_base)
+        spare = descriptors(watcher)[0].address + 3072  # past the end of an amd_queue_t
+        self.write(spare, uri + b"\0")
+        self.set_word(link + 8, spare)
+
+
+def descriptors(watcher):
+    """The process's queues, the most used first."""
+    found = find_queues(watcher.process, MemoryMap(watcher.process), guarded=True)
+    return sorted(found, key=lambda queue: (queue.size, queue.indices(watcher.process)), reverse=True)
