@@ -5,6 +5,8 @@ import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import zstandard
+
 from rocterm.codeobj import layout
 from rocterm.codeobj.layout import CodeObjectError
 from rocterm.model.text import printable
@@ -113,8 +115,6 @@ def _directory(data: bytes, origin: int) -> tuple[list[tuple[str, int, int]], in
 
 def _decompress(data: bytes, origin: int, room: int) -> tuple[bytes, int]:
     """The plain bundle, and where the compressed one ends."""
-    import zstandard
-
     version, method = _unpack(_COMPRESSION, data, origin)
     if version not in _SIZES or method not in (_ZLIB, _ZSTD):
         raise CodeObjectError(
@@ -123,19 +123,34 @@ def _decompress(data: bytes, origin: int, room: int) -> tuple[bytes, int]:
         )
     *packed_size, size = _unpack(_SIZES[version], data, origin)
     start = origin + _SIZES[version].size
-    end = origin + packed_size[0] if packed_size else len(data)
+    # Version 1 does not say where it ends, but no packer adds much to what it cannot shrink.
+    end = origin + packed_size[0] if packed_size else min(start + size + size // 8 + 1024, len(data))
     if size > room:
         raise _too_large()
     if not start < end <= len(data):
         raise _damaged("it ends before its compressed data does")
     try:
         if method == _ZLIB:
-            plain = zlib.decompressobj().decompress(data[start:end], size + 1)
+            plain, unused = _inflate(data[start:end], size)
         else:
-            reader = zstandard.ZstdDecompressor(max_window_size=MAX_BYTES).stream_reader(data[start:end])
-            plain = reader.read(size + 1)
+            plain, unused = _unzstd(data[start:end], size, find_end=not packed_size)
     except (zlib.error, zstandard.ZstdError):
         raise _damaged("it does not unpack") from None
     if len(plain) != size:
         raise _damaged("it does not unpack to the size that it states")
-    return plain, end
+    return plain, end if packed_size else end - unused
+
+
+def _inflate(packed: bytes, size: int) -> tuple[bytes, int]:
+    stream = zlib.decompressobj()
+    return stream.decompress(packed, size + 1), len(stream.unused_data)
+
+
+def _unzstd(packed: bytes, size: int, *, find_end: bool) -> tuple[bytes, int]:
+    unpacker = zstandard.ZstdDecompressor(max_window_size=MAX_BYTES)
+    plain = unpacker.stream_reader(packed).read(size + 1)
+    if not find_end or len(plain) != size:
+        return plain, 0
+    stream = unpacker.decompressobj()  # it finds the end but takes no limit, so it goes second
+    stream.decompress(packed)
+    return plain, len(stream.unused_data)

@@ -86,6 +86,7 @@ _TOKEN = re.compile(r"(\(anonymous namespace\)|operator ?(?:\(\)|<=>|<<|>>|->|[<
 _CLOSER = {"<": ">", "(": ")", "{": "}"}
 _SCOPE = re.compile(r"(?:\b[A-Za-z_]\w{0,80}|\(anonymous namespace\))::")
 _LAMBDA = re.compile(r"::(?:'lambda\d*'\(…?\)|\{…\}|operator\(\)\(…?\)(?: const)?)")
+_CAST = re.compile(r"\(…\)(?=-?\d)")  # as an enum's value is spelt
 _MAX_DEPTH = 40
 _MAX_FOLDED = 8192
 
@@ -139,7 +140,7 @@ def shorten(name: str, width: int) -> str:
         return _cut_middle(name, width)
     if len(tree) > 1 and isinstance(tree[-1], list) and tree[-1][0] == "(":
         tree = tree[:-1]
-    text = _spell(tree, _MAX_DEPTH)
+    text = _CAST.sub("", _spell(tree, _MAX_DEPTH))
     for depth in (_MAX_DEPTH, 4, 3, 2):
         if len(text) <= width:
             return text

@@ -4,7 +4,7 @@ import bisect
 import re
 from dataclasses import dataclass
 
-from rocterm.codeobj.layout import STT_FUNC, STT_OBJECT, CodeObjectError, Elf, Image, Symbol
+from rocterm.codeobj.layout import STT_FUNC, STT_OBJECT, CodeObjectError, Elf, Image, Symbol, damaged
 from rocterm.codeobj.metadata import read_metadata
 from rocterm.model.code import KernelSymbol
 from rocterm.model.text import printable
@@ -12,6 +12,7 @@ from rocterm.model.text import printable
 EM_NONE, EM_AMDGPU = 0, 224
 STT_AMDGPU_HSA_KERNEL = 10  # version 2: the symbol names a header, and the code follows it
 V2_HEADER_BYTES = 256
+MAX_ADDRESS = 1 << 48
 ENTRY_OFFSET_AT = 16  # in a kernel descriptor
 
 # EF_AMDGPU_MACH, the low byte of the header's flags, from 0x20 on. A dash is an unused number.
@@ -44,6 +45,9 @@ def read_code_object(image: Image) -> CodeObjectInfo:
             "This ELF file is not for an AMD GPU.",
             "To get the code objects out of a program or library, run `llvm-objdump --offloading FILE`.",
         )
+    load_size = elf.load_size() or max((s.address + s.size for s in elf.spans()), default=0)
+    if load_size >= MAX_ADDRESS:
+        raise damaged("it would not fit in a GPU's address space")
     metadata = read_metadata(elf)
     places = _kernel_places(elf)
     kernels = tuple(
@@ -55,7 +59,7 @@ def read_code_object(image: Image) -> CodeObjectInfo:
         gfx_target=gfx_target_of(elf) or (named[0].decode() if named else None),
         version=elf.abi_version + 2 if elf.machine == EM_AMDGPU else None,
         kernels=kernels,
-        load_size=elf.load_size() or max((s.address + s.size for s in elf.spans()), default=0),
+        load_size=load_size,
     )
 
 
@@ -86,11 +90,11 @@ def _kernel_places(elf: Elf) -> dict[bytes, dict[str, int]]:
     limits = sorted(ends | {span.address + span.size for span in elf.spans(code_only=True)})
     for place in places.values():
         following = bisect.bisect_right(limits, place["entry"])
-        if not 0 <= place["entry"] < 1 << 48 or following == len(limits):
+        if not 0 <= place["entry"] < MAX_ADDRESS or following == len(limits):
             del place["entry"], place["code_size"]
         elif not 0 < place["code_size"] < 1 << 32:
             place["code_size"] = min(limits[following] - place["entry"], 1 << 32)
-        if place["descriptor"] >= 1 << 48:
+        if place["descriptor"] >= MAX_ADDRESS:
             del place["descriptor"]
     return places
 

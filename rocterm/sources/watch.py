@@ -3,9 +3,7 @@
 import contextlib
 import random
 import time
-from collections.abc import Callable
-
-import numpy as np
+from collections.abc import Callable, Iterable
 
 from rocterm.model.batch import Batch
 from rocterm.model.queues import QueueSample
@@ -19,7 +17,7 @@ from rocterm.sources.watch_code import CodeList
 from rocterm.sources.watch_map import MemoryMap
 from rocterm.sources.watch_pending import PendingReader
 from rocterm.sources.watch_queues import Descriptor, find_queues
-from rocterm.sources.watch_ring import MAX_JUMP, RingFollower
+from rocterm.sources.watch_ring import MAX_JUMP, RingFollower, join
 from rocterm.sources.watch_sightings import Sightings
 
 POLL_SECONDS = 0.1
@@ -61,6 +59,7 @@ class WatchSource:
         self._scan_due = 0.0
         self._scanned = False  # during this call
         self._last_look: int | None = None  # None while we are not counting
+        self._since = 0  # the last look of the batch before
         self._status: Status | None = None
 
     @property
@@ -100,7 +99,7 @@ class WatchSource:
         elif self._code.has_grown():
             self._code.refresh(MemoryMap(self._process), _now())
         self._follow_queues()
-        self._last_look = self._last_look or _now()
+        self._since = self._last_look or _now()
         self._look_for(0 if first else POLL_SECONDS)
         self._code.read_until(time.monotonic() + CODE_SECONDS)
         status = Status(Depth.WATCH, notes=self._notes())
@@ -113,7 +112,7 @@ class WatchSource:
         return self._catalog.batch(_now(), samples=self._samples())
 
     def _close(self) -> Batch:
-        allowance = MAX_PACKETS_A_POLL
+        allowance, self._since = MAX_PACKETS_A_POLL, self._last_look or _now()
         for follower in self._followers.values():
             allowance -= follower.look(_now(), allowance, follower.descriptor.size)
         return self._count(_now(), self._samples(), last=True)
@@ -170,13 +169,13 @@ class WatchSource:
         while True:
             # Uneven gaps, so that the looks cannot fall into step with the job's own loop.
             time.sleep(max(min(random.uniform(0, 2 * mean), deadline - time.monotonic()), 0))
-            now = _now()
+            now = self._last_look = _now()
             for follower in followers:
                 allowance -= follower.look(now, allowance)
             if time.monotonic() >= deadline:
                 return
 
-    def _find_kernels(self, addresses: list[int]) -> None:
+    def _find_kernels(self, addresses: Iterable[int]) -> None:
         """A packet may name a code object that was loaded since the last scan."""
         if not (unknown := [address for address in addresses if not self._catalog.is_kernel(address)]):
             return
@@ -187,7 +186,7 @@ class WatchSource:
         self._code.read_holders(unknown)
 
     def _kernel_keys(self, addresses: Addresses) -> Keys:
-        self._find_kernels(np.unique(addresses).tolist())
+        self._find_kernels(set(addresses.tolist()))
         return self._catalog.kernel_keys(addresses)
 
     def _kernel_key(self, address: int, past: bool) -> int | None:
@@ -219,13 +218,12 @@ class WatchSource:
     ) -> Batch:
         dispatches: list[Records] = [no_records(DISPATCH)]
         sightings: list[Records] = [no_records(SIGHTING)]
-        missed, since = 0, self._last_look or now
+        missed = 0
         for queue_id, follower in list(self._followers.items()):
             follower.decode(self._kernel_keys)
             times, reads = follower.take_looks()
-            if len(times):
-                self._last_look = int(times[-1])
-                sightings.append(self._sightings.of(follower.held, since, times, reads))
+            if len(times) and not follower.idle:
+                sightings.append(self._sightings.of(follower.held, self._since, times, reads))
                 dispatches.append(follower.take_passed(times, reads))
             if last or follower.gone:
                 dispatches.append(follower.take_rest(now))
@@ -237,8 +235,8 @@ class WatchSource:
             self._last_look = None
         return self._catalog.batch(
             now,
-            dispatches=np.concatenate(dispatches),
-            sightings=np.concatenate(sightings),
+            dispatches=join(dispatches),
+            sightings=join(sightings),
             samples=samples,
             missed=missed,
             status=status,

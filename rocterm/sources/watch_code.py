@@ -167,7 +167,7 @@ class CodeList:
                 code,
                 gfx_target=info.gfx_target,
                 kernels=info.kernels,
-                load_size=min(info.load_size, MAX_ADDRESS),
+                load_size=info.load_size,
                 read_image=functools.partial(read_image, self._process, load_base, uri, info),
             )
         self._allowance -= CODE_OBJECT_BYTES + len(code.uri)

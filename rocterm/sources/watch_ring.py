@@ -21,6 +21,12 @@ MAX_JUMP = 1 << 32  # more than a real queue does between two looks
 FREE_BARRIER, OTHER_PACKET = 0xFFFFFFFE, 0xFFFFFFFF
 
 
+def join(parts: list[Records]) -> Records:
+    """NumPy copies plain rows several times as fast as records."""
+    row = np.dtype((np.void, parts[0].itemsize))
+    return np.concatenate([part.view(row) for part in parts]).view(parts[0].dtype)
+
+
 class RingFollower:
     def __init__(self, process: Process, descriptor: Descriptor, key: int, first: int, counted: int) -> None:
         """Copies from index `first` on, and counts from index `counted` on."""
@@ -32,6 +38,11 @@ class RingFollower:
         self.held = no_records(DISPATCH)  # every kind of packet, by index, from just before the read index
         self._fresh: list[tuple[int, bytes]] = []
         self._looks: list[tuple[int, int]] = []  # time and read index
+
+    @property
+    def idle(self) -> bool:
+        """Nothing waits, and all that has passed is counted."""
+        return self.counted >= self.write and len(self.held) <= 1
 
     def look(self, now: int, allowance: int, ahead: int = LOOKAHEAD) -> int:
         """Notes the read index, and copies up to `allowance` new packets. Gives how many it copied."""
@@ -98,7 +109,7 @@ class RingFollower:
         records["kernel"] = np.where(free, FREE_BARRIER, OTHER_PACKET)
         dispatches = aql.are_dispatches(packets)
         records["kernel"][dispatches] = kernel_keys(packets["kernel_object"][dispatches])
-        self.held = np.concatenate([self.held, records])
+        self.held = join([self.held, records])
 
     def take_looks(self) -> tuple[Ints, Ints]:
         """The time and read index of each look since the last call."""
@@ -125,5 +136,5 @@ class RingFollower:
         start, kept, end = np.searchsorted(self.held["index"], [self.counted, max(index - 1, 0), index])
         taken, self.held = self.held[start:end], self.held[kept:]
         self.counted = max(self.counted, index)
-        dispatches: Records = taken[taken["kernel"] < FREE_BARRIER]
+        dispatches: Records = taken.compress(taken["kernel"] < FREE_BARRIER)
         return dispatches

@@ -1,6 +1,8 @@
 import shutil
 import subprocess
 
+import pytest
+
 from rocterm.codeobj.elf import read_code_object
 from rocterm.codeobj.layout import Elf
 from rocterm.process.discovery import gpu_owners
@@ -10,11 +12,19 @@ from tests.support.gpu import BASIC_CODE_OBJECT, EXTRA_CODE_OBJECT, one_runtime,
 from tests.watch.watching import Scribbler, busiest
 
 
+@pytest.fixture(autouse=True)
+def scan_often(monkeypatch):
+    monkeypatch.setattr(watch_module, "SCAN_SECONDS", 0.1)
+
+
 def code_bytes(image):
     return [image[span.offset : span.offset + span.size] for span in Elf(image).spans(code_only=True)]
 
 
-def test_code_objects_come_with_their_kernels_and_bytes_and_go_when_unloaded(start_target, watch):
+def test_code_objects_come_with_their_kernels_and_bytes_and_go_when_unloaded(
+    start_target, watch, monkeypatch
+):
+    monkeypatch.setattr(watch_module, "SCAN_SECONDS", 1000)  # the end of the list is checked at every poll
     target = start_target()
     target.launch()
     watcher = watch(target.pid)

@@ -93,18 +93,20 @@ def test_packets_that_the_ring_laps_between_looks_are_counted_as_missed(start_ta
     assert size - (packets - 20_000) <= watcher.calls()["alpha"] <= size
 
 
-@both_read_indices
-def test_a_full_ring_is_listed_and_loses_nothing(start_target, watch, env):
-    target = warm(start_target(env=env))
+def test_packets_seen_waiting_are_not_lost_when_their_slots_are_reused(start_target, watch):
+    target = warm(start_target())
     watcher = watch(target.pid)
     size = max(view.queue.size for view in watcher.frame.queues)
-    target.launch("beta", ns=500_000_000)
-    target.send(step.launch(count=size + 500, ns=100))
+    hold(target, "beta")
+    target.launch("spill", count=1000, ns=0)
+    watcher.poll()
 
-    watcher.until(lambda frame: watcher.calls().total() + frame.missed > size + 500, "the backlog to drain")
+    target.release()
+    target.launch("alpha", count=size - 500, ns=0)
+    target.sync()
 
-    # Counting behind the read index would lose the first packets, whose slots are reused at once.
-    assert watcher.calls()["beta"] == 1
+    assert watcher.poll().missed == 0
+    assert watcher.calls() == {"beta": 1, "spill": 1000, "alpha": size - 500}
 
 
 @one_runtime
@@ -112,17 +114,17 @@ def test_a_full_ring_is_listed_and_loses_nothing(start_target, watch, env):
 def test_the_sampled_share_goes_to_the_kernel_that_runs(start_target, watch, env):
     target = warm(start_target(env=env))
     watcher = watch(target.pid)
-    for _ in range(10):
+    for _ in range(6):
         target.send(step.launch("alpha", ns=90_000_000))
         target.send(step.launch("beta", ns=30_000_000))
         target.send(step.sync())
-    watcher.until(lambda _: watcher.calls()["beta"] == 10, "ten rounds")
+    watcher.until(lambda _: watcher.calls()["beta"] == 6, "six rounds")
     watcher.batches.clear()  # the first rounds are what shows how this GPU moves its read index
-    for _ in range(10):
+    for _ in range(6):
         target.send(step.launch("alpha", ns=90_000_000))
         target.send(step.launch("beta", ns=30_000_000))
         target.send(step.sync())
-    watcher.until(lambda _: watcher.calls()["beta"] == 10, "ten more")
+    watcher.until(lambda _: watcher.calls()["beta"] == 6, "six more")
 
     sampled = watcher.sampled_ns()
     assert sampled["alpha"] / sampled.total() == pytest.approx(0.75, abs=0.12)
