@@ -6,7 +6,9 @@ import numpy as np
 
 from rocterm.att.kinds import kind_of
 from rocterm.att.results import ROW, Function, Listing
-from rocterm.codeobj.disassembly import Instruction
+from rocterm.codeobj.disassembly import Instruction, kernel_listing
+from rocterm.model.code import CodeObject, Kernel
+from rocterm.model.errors import RoctermError
 
 Place = tuple[int, int]  # a code object's id, and an ELF address
 
@@ -28,3 +30,14 @@ def lay_out(
         rows["function"][function.rows.start : function.rows.stop] = index
     texts, sources = tuple(one.text for _, one in listed), tuple(one.source for _, one in listed)
     return Listing(rows, texts, sources, tuple(functions)), row_of
+
+
+def list_kernel(code: CodeObject, kernel: Kernel) -> Listing:
+    """A kernel's instructions, with no figures."""
+    if (image := code.read_image()) is None:
+        raise RoctermError(
+            f"The bytes of {code.uri} are out of reach.", "If you have that file, give it to `rocterm open`."
+        )
+    found = kernel_listing(image, kernel.info.symbol, code.gfx_target)
+    function = Function(kernel.info.symbol, kernel.name, range(len(found)), 0, 0)
+    return lay_out([function], {(max(code.id, 0), each.address): each for each in found})[0]

@@ -27,7 +27,7 @@ WAVE_CHANGE = np.dtype([("time", "i8"), ("change", "i1"), ("function", "i4")])
 
 
 class State(enum.IntEnum):
-    AWAY = 0  # swapped out
+    AWAY = 0  # swapped out, or not recorded
     IDLE = 1
     ISSUING = 2
     WAITING = 3
@@ -72,11 +72,10 @@ class Listing:
         return order[self.rows["hitcount"][order] > 0]
 
     def by_source(self) -> dict[str, list[int]]:
-        """The rows of each source line."""
+        """The rows that ran, for each source line. Those with none are under the empty name."""
         lines: dict[str, list[int]] = {}
-        for row, source in enumerate(self.sources):
-            if source:
-                lines.setdefault(source, []).append(row)
+        for row in np.flatnonzero(self.rows["hitcount"]).tolist():
+            lines.setdefault(self.sources[row] or "", []).append(row)
         return lines
 
 

@@ -1,0 +1,61 @@
+"""What the waves were doing, over any stretch of a trace."""
+
+import functools
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rocterm.att.results import Analysis, State
+
+Times = NDArray[np.float64]
+Seat = tuple[int, int, int]  # shader engine, SIMD and slot
+
+
+class _Spans:
+    """Spans of time that do not overlap, in order."""
+
+    def __init__(self, starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> None:
+        self._starts, self._lengths = np.append(0, starts), np.append(0, lengths)
+        self._before = np.cumsum(self._lengths) - self._lengths
+
+    def between(self, edges: Times) -> Times:
+        """How much they cover from each edge to the next."""
+        last = np.maximum(np.searchsorted(self._starts, edges, "right") - 1, 0)
+        covered: Times = self._before[last] + np.clip(edges - self._starts[last], 0, self._lengths[last])
+        return np.diff(covered)
+
+
+class Timeline:
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        waves, changes = analysis.waves, analysis.occupancy
+        self.seats: list[Seat] = sorted(set(waves[["engine", "simd", "slot"]].tolist()))
+        times = np.concatenate([waves["begin"], waves["end"], changes["time"]])
+        self.begin = int(times.min()) if len(times) else 0
+        self.end = int(times.max(initial=self.begin + 1))
+        self._times = np.append(changes["time"], self.end)
+        resident = np.cumsum(changes["change"], dtype=np.int64)
+        self.peak = int(resident.max(initial=0))
+        self._wave_cycles = np.append(0, np.cumsum(resident * np.diff(self._times)))
+        self._spans_of = functools.cache(self._find_spans)
+
+    def occupancy(self, edges: Times) -> Times:
+        """The mean number of waves on the traced shader engines, from each edge to the next."""
+        return np.asarray(np.diff(np.interp(edges, self._times, self._wave_cycles)) / np.diff(edges))
+
+    def cycles(self, seat: Seat, edges: Times) -> Times:
+        """For each State, a row of its cycles from each edge to the next."""
+        return np.array([spans.between(edges) for spans in self._spans_of(seat)])
+
+    def _find_spans(self, seat: Seat) -> list[_Spans]:
+        waves = self._analysis.waves
+        waves = waves[(waves["engine"] == seat[0]) & (waves["simd"] == seat[1]) & (waves["slot"] == seat[2])]
+        parts = []
+        for begin, end, first, last in waves[["begin", "end", "first_state", "end_state"]].tolist():
+            states = self._analysis.states[first:last]
+            if not len(states):
+                states = np.array([(State.AWAY, min(max(end - begin, 0), 2**31 - 1))], states.dtype)
+            lengths = states["duration"].astype(np.int64)
+            parts.append((begin + np.cumsum(lengths) - lengths, lengths, states["type"]))
+        starts, lengths, types = map(np.concatenate, zip(*parts, strict=True))
+        return [_Spans(starts[types == state], lengths[types == state]) for state in State]

@@ -1,0 +1,1 @@
+"""The screens for thread traces and kernel listings."""

@@ -1,0 +1,139 @@
+"""The list of a session's captures."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.message import Message
+from textual.screen import Screen
+
+from rocterm.att.results import Analysis
+from rocterm.model import units
+from rocterm.model.capture import Capture
+from rocterm.model.errors import RoctermError
+from rocterm.ui import draw
+from rocterm.ui.att import cells
+from rocterm.ui.runs import Cell, Line, Run, muted, strong
+from rocterm.ui.theme import Ink
+from rocterm.ui.widgets.bars import Bar, KeyBar
+from rocterm.ui.widgets.pane import Pane
+from rocterm.ui.widgets.table import LUXURY, Column, Table
+
+
+class Summary(NamedTuple):
+    """All that is kept of a decoded trace, since a folder can hold hundreds."""
+
+    state: Run
+    kernel: str = ""
+    waves: int | None = None
+    latency: int | None = None
+    classes: tuple[tuple[float, Ink], ...] = ()
+
+    @classmethod
+    def of(cls, analysis: Analysis) -> "Summary":
+        state = (
+            Run("empty" if analysis.empty else "partial", Ink.WARN) if analysis.warnings else muted("whole")
+        )
+        classes = tuple((c, cells.KIND_INKS[kind]) for kind, c in analysis.listing.by_kind("latency").items())
+        name = analysis.kernel.name if analysis.kernel else ""
+        return cls(state, name, len(analysis.waves), analysis.listing.total("latency"), classes)
+
+
+class CapturesScreen(Screen[None]):
+    """`show` is given one capture to open, or two to compare."""
+
+    AUTO_FOCUS = "Table"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "open", "open", key_display="⏎", priority=True),
+        Binding("space", "compare", "mark two to compare"),
+        Binding("escape", "app.pop_screen", "back"),
+        Binding("q", "app.pop_screen", show=False),
+    ]
+
+    @dataclass
+    class Decoded(Message):
+        row: int
+        summary: Summary
+
+    def __init__(
+        self,
+        captures: Sequence[Capture],
+        analyse: Callable[[Capture, threading.Event], Analysis],
+        show: Callable[[list[Capture]], object],
+    ) -> None:
+        super().__init__()
+        self._captures, self._analyse, self._show = captures, analyse, show
+        self._summaries = [Summary(muted("…"))] * len(captures)
+        self._marked: int | None = None
+        self._left = threading.Event()
+        self.table = Table(empty="There is no capture yet. Put the cursor on a kernel, and press a.")
+
+    def compose(self) -> ComposeResult:
+        simulated = any(capture.simulated for capture in self._captures)
+        heading = cells.heading(
+            "ATT", muted(units.plural(len(self._captures), "capture")), simulated=simulated
+        )
+        yield from (Bar(lambda _: heading, classes="panel"), Pane("Captures", self.table), KeyBar())
+
+    def on_mount(self) -> None:
+        self._fill()
+        threading.Thread(target=self._decode_all, name="rocterm-att", daemon=True).start()
+
+    def on_unmount(self) -> None:
+        self._left.set()
+
+    def _decode_all(self) -> None:
+        for row, capture in enumerate(self._captures):
+            try:
+                summary = Summary.of(self._analyse(capture, self._left))
+            except RoctermError as error:
+                summary = Summary(Run("failed", Ink.BAD), error.cause)
+            if self._left.is_set():
+                return
+            self.post_message(self.Decoded(row, summary))
+
+    def on_captures_screen_decoded(self, event: Decoded) -> None:
+        self._summaries[event.row] = event.summary
+        self._fill()
+
+    def _fill(self) -> None:
+        captures, summaries = self._captures, self._summaries
+
+        def figure(title: str, width: int, values: list[int | None]) -> Column:
+            def cell(row: int, room: int) -> Cell:
+                return units.UNKNOWN if (value := values[row]) is None else cells.number(value, room)
+
+            return Column(title, width, cell, lambda: values)
+
+        def classes(row: int, width: int) -> Line:
+            return draw.stacked(summaries[row].classes, width)
+
+        columns = [
+            Column("", 1, lambda row, _: strong("A" * (row == self._marked), Ink.ACCENT)),
+            figure("dispatch", 9, [capture.dispatch for capture in captures]),
+            Column("target", 7, lambda row, _: muted(captures[row].gfx_target or units.UNKNOWN), drop=LUXURY),
+            Column("trace", 7, lambda row, _: summaries[row].state, left=True),
+            figure("waves", 6, [summary.waves for summary in summaries]),
+            figure("latency", 10, [summary.latency for summary in summaries]),
+            Column("classes", 10, classes, left=True, grow=1, most=24, drop=1),
+            Column("kernel", 16, lambda row, _: summaries[row].kernel, left=True, grow=3, wish=30),
+        ]
+        self.table.show(columns, np.arange(len(captures)))
+
+    def action_open(self) -> None:
+        if (row := self.table.row) is not None:
+            self._show([self._captures[row]])
+
+    def on_table_chosen(self) -> None:
+        self.action_open()
+
+    def action_compare(self) -> None:
+        row, marked = self.table.row, self._marked
+        if row is not None and marked is not None and marked != row:
+            self._show([self._captures[marked], self._captures[row]])
+        self._marked = row if marked is None else None
+        self.table.repaint()

@@ -1,0 +1,106 @@
+"""How the parts of a trace look, wherever they are shown."""
+
+import posixpath
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rocterm.att.kinds import Kind
+from rocterm.att.results import Analysis, Listing
+from rocterm.model import units
+from rocterm.ui import draw
+from rocterm.ui.runs import Cell, Line, Run, chip, joined, muted, strong, width_of, wrap
+from rocterm.ui.theme import Ink
+from rocterm.ui.widgets.table import Column
+
+KIND_INKS = {
+    Kind.MATRIX: Ink.LIME,
+    Kind.VECTOR: Ink.TEAL,
+    Kind.SCALAR: Ink.BLUE,
+    Kind.MEMORY: Ink.ORANGE,
+    Kind.LDS: Ink.VIOLET,
+    Kind.WAITS: Ink.GOLD,
+    Kind.BARRIERS: Ink.PINK,
+}
+SIMULATED = chip("SIMULATED", Ink.WARN)
+
+
+def number(value: int, width: int) -> str:
+    """In full if there is room."""
+    full = f"{value:,}"
+    return full if len(full) <= width else units.count(value)
+
+
+def short_source(source: str | None) -> str:
+    return posixpath.basename(source or "")
+
+
+def instruction(listing: Listing, row: int, *, dim: bool = False) -> Line:
+    """A branch names its target's address, in place of an offset."""
+    mnemonic, gap, operands = listing.texts[row].partition(" ")
+    runs = [Run(mnemonic, Ink.MUTED if dim else KIND_INKS[Kind(listing.rows["kind"][row])]), Run(gap)]
+    if (target := int(listing.rows["target"][row])) >= 0:
+        where = f"{'↓' if target > row else '↑'} {listing.rows['address'][target]:#x}"
+        runs += [Run(operands.rpartition(" ")[0] + " " * (" " in operands))]
+        return [*runs, Run(where, Ink.MUTED if dim else Ink.ACCENT)]
+    return [*runs, Run(operands, Ink.MUTED if dim else Ink.TEXT)]
+
+
+def share_column(latency: NDArray[np.int64], most: int = 16) -> Column:
+    """The bar is against the hottest row, and the figure against the sum."""
+    total, hottest = int(latency.sum()), int(latency.max(initial=0))
+
+    def cell(row: int, width: int) -> Cell:
+        if not (cycles := int(latency[row])):
+            return ""
+        share = Run(f"{cycles / total:.1%}".replace("100.0", "100").rjust(5))
+        share = share if cycles * 200 >= total else muted(share.text)
+        return [share, Run(" "), draw.heat_bar(cycles / hottest, width - 6)]
+
+    return Column("share", 9, cell, left=True, grow=1, most=most)
+
+
+def figure_column(title: str, values: NDArray[np.int64], ran: NDArray[np.bool_], drop: int = 0) -> Column:
+    def cell(row: int, width: int) -> Cell:
+        value = int(values[row])
+        return number(value, width) if value else Run("0" if ran[row] else "", Ink.FAINT)
+
+    least = max(len(title) + 1, 5)
+    most = max(len(f"{values.max(initial=0):,}"), least)
+    return Column(title, least, cell, lambda: values, grow=1, most=most, drop=drop)
+
+
+def figure_columns(values: Callable[[str], NDArray[np.int64]], most_share: int = 16) -> list[Column]:
+    """`values` gives every row's figure of a name."""
+    hits, latency = values("hitcount"), values("latency")
+    return [
+        share_column(latency, most_share),
+        figure_column("hits", hits, hits > 0, drop=2),
+        figure_column("latency", latency, hits > 0),
+        figure_column("stall", values("stall"), hits > 0, drop=1),
+        figure_column("idle", values("idle"), hits > 0, drop=3),
+    ]
+
+
+def class_bar(listing: Listing, width: int) -> list[Line]:
+    """Where the latency went: a bar, and as much of its legend as fits."""
+    total = listing.total("latency")
+    shares = sorted(((c / total, kind) for kind, c in listing.by_kind("latency").items() if c), reverse=True)
+    legend = [[Run(kind.label, KIND_INKS[kind]), Run(f" {share:.0%}")] for share, kind in shares]
+    while legend and width_of(joined(legend)) > width:
+        legend.pop()
+    bar = draw.stacked([(share, KIND_INKS[kind]) for share, kind in shares], width)
+    return [[run._replace(text="▄" * len(run.text)) for run in bar], joined(legend)] if total else []
+
+
+def remarks(analysis: Analysis, width: int) -> list[Line]:
+    lines: list[Line] = []
+    for warning in analysis.warnings:
+        first, *rest = wrap(warning, width - 2, Ink.WARN)
+        lines += [[strong("! ", Ink.WARN), *first], *([Run("  "), *runs] for runs in rest)]
+    return lines + [runs for note in analysis.notes for runs in wrap(note, width, Ink.MUTED)]
+
+
+def heading(what: str, *parts: Cell, simulated: bool) -> Line:
+    return joined([strong(" rocterm", Ink.BRAND), chip(what, Ink.ACCENT), [SIMULATED] * simulated, *parts])

@@ -1,0 +1,94 @@
+"""Two traces side by side."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.screen import Screen
+
+from rocterm.att.kinds import Kind
+from rocterm.att.results import Analysis
+from rocterm.model import units
+from rocterm.ui.att import cells
+from rocterm.ui.att.instructions import Instructions
+from rocterm.ui.runs import Cell, Line, Run, fit, line, muted, strong
+from rocterm.ui.theme import Ink
+from rocterm.ui.widgets.bars import Bar, KeyBar
+from rocterm.ui.widgets.document import Document
+from rocterm.ui.widgets.pane import Pane
+
+LABEL = 7
+NOTABLE = 0.05
+
+
+def _per_wave(analysis: Analysis) -> list[float | None]:
+    """All latency, then each class's. Two traces seldom hold as many waves."""
+    listing = analysis.listing
+    waves = int((analysis.waves["function"] >= 0).sum())
+    sums = [listing.total("latency"), *listing.by_kind("latency").values()]
+    return [cycles / waves if waves else None for cycles in sums]
+
+
+def _change(before: float | None, after: float | None) -> Cell:
+    if not before or after is None:
+        return muted(units.UNKNOWN)
+    change = after / before - 1
+    return Run(f"{change:+.0%}", Ink.MUTED if abs(change) < NOTABLE else Ink.BAD if change > 0 else Ink.GOOD)
+
+
+class CompareScreen(Screen[None]):
+    """If both ran the same code, their cursors move together."""
+
+    AUTO_FOCUS = "Instructions"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("tab", "app.focus_next", "other side"),
+        Binding("escape", "app.pop_screen", "back"),
+        Binding("q", "app.pop_screen", show=False),
+    ]
+
+    def __init__(self, first: Analysis, second: Analysis) -> None:
+        super().__init__()
+        self._sides = {"A": first, "B": second}
+        self.tables = [Instructions(side.listing, side.waits) for side in (first, second)]
+        self._same_code = first.listing.texts == second.listing.texts
+
+    def _summary(self, width: int) -> list[Line]:
+        room = min((width - LABEL) // (len(Kind) + 1), 12)
+
+        def row(label: Cell, figures: list[Cell]) -> Line:
+            return line(fit(label, LABEL), *(fit(figure, room, right=True) for figure in figures))
+
+        figures = {name: _per_wave(side) for name, side in self._sides.items()}
+        lines = [
+            row("", [muted("all"), *(Run(kind.label[: room - 1], cells.KIND_INKS[kind]) for kind in Kind)])
+        ]
+        for name, values in figures.items():
+            shown = (units.UNKNOWN if v is None else cells.number(round(v), room - 1) for v in values)
+            lines.append(row(strong(name), list(shown)))
+        lines.append(row(muted("change"), list(map(_change, *figures.values()))))
+        for name, side in self._sides.items():
+            lines += [[strong(f"! {name}: ", Ink.WARN), Run(text, Ink.WARN)] for text in side.warnings[:1]]
+        return lines
+
+    def compose(self) -> ComposeResult:
+        simulated = any(side.capture.simulated for side in self._sides.values())
+        heading = cells.heading(
+            "ATT", muted("cycles of latency for each wave, by class"), simulated=simulated
+        )
+        summary = Document(self._summary, id="summary")
+        summary.can_focus = False
+        panes = []
+        for (name, side), table in zip(self._sides.items(), self.tables, strict=True):
+            panes.append(pane := Pane(f"{name}: dispatch {side.capture.dispatch}", table))
+            waves = units.plural(len(side.waves), "wave")
+            pane.left = muted(f"{waves} of {side.kernel.name}" if side.kernel else waves)
+        yield from (Bar(lambda _: heading, classes="panel"), summary, Horizontal(*panes), KeyBar())
+
+    def on_table_moved(self) -> None:
+        leader, follower = sorted(self.tables, key=lambda table: not table.has_focus)
+        if self._same_code and leader.row is not None:
+            if follower.row != leader.row:
+                follower.move_to(leader.row)
+            follower.top = leader.top
+            follower.repaint()

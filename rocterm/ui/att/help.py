@@ -1,0 +1,51 @@
+"""The keys and figures of the trace screens."""
+
+from collections.abc import Sequence
+
+from rocterm.ui.runs import Line, Run, fit, strong, wrap
+from rocterm.ui.theme import Ink
+from rocterm.ui.widgets.dialogs import Reader
+
+Section = tuple[str, Sequence[tuple[str, str]]]
+TERM_WIDTH = 12
+
+MOVING: Section = (
+    "Moving",
+    [
+        ("/  n N", "search instructions, addresses and source lines; next and previous match"),
+        ("⏎  ⌫", "follow a branch, or visit what a wait waited for; go back"),
+    ],
+)
+TRACE: Section = (
+    "A trace",
+    [
+        ("h H", "next and previous hottest instruction"),
+        ("1-4  tab", "instructions, classes, source lines, waves"),
+        ("s S  z", "sort by the next column, reverse; hide what did not run"),
+        ("+ - ← → 0", "in waves: zoom, move, show all"),
+        ("a  c  e", "capture again; list and compare captures; write rocprofv3's files"),
+    ],
+)
+FIGURES: Section = (
+    "Figures, in shader clock cycles, summed over the traced waves",
+    [
+        ("hits", "how often a wave ran the instruction"),
+        ("latency", "from its first try to issue until it had issued; it includes the stall"),
+        ("stall", "the part in which its unit was busy or, for a wait or barrier, in which it held"),
+        ("idle", "the gap before it, as when the wave was fetching code or another had the turn"),
+        ("share", "its part of all latency. A load's trip to memory shows at the s_waitcnt after it."),
+    ],
+)
+
+
+def help_dialog(*sections: Section) -> Reader:
+    def text(width: int) -> list[Line]:
+        lines: list[Line] = []
+        for title, entries in sections:
+            lines += [[], [strong(title)]]
+            for term, meaning in entries:
+                for index, runs in enumerate(wrap(meaning, width - TERM_WIDTH)):
+                    lines.append([*fit(Run("" if index else term, Ink.ACCENT), TERM_WIDTH), *runs])
+        return [*lines[1:], []]
+
+    return Reader("Help", text)

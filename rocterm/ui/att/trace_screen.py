@@ -1,0 +1,129 @@
+"""One decoded trace."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widget import Widget
+
+from rocterm.att.folder import write_folder
+from rocterm.att.results import Analysis
+from rocterm.model import units
+from rocterm.ui.att import cells, help
+from rocterm.ui.att.breakdown import Breakdown, by_class, by_source
+from rocterm.ui.att.instructions import Instructions
+from rocterm.ui.att.listing_screen import ListingScreen
+from rocterm.ui.att.progress import Progress
+from rocterm.ui.att.waves import Waves
+from rocterm.ui.runs import Line, muted, strong
+from rocterm.ui.widgets.bars import KeyBar
+from rocterm.ui.widgets.dialogs import Question
+from rocterm.ui.widgets.document import Document
+from rocterm.ui.widgets.pane import Pane, tabs
+
+VIEWS = ("instructions", "classes", "source", "waves")
+
+
+class TraceScreen(ListingScreen):
+    """`again` and `browse` lead to a new capture and to the list, where those can be had."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("tab", "next_view(1)", "view"),
+        Binding("shift+tab", "next_view(-1)", show=False),
+        *(Binding(str(index + 1), f"view({index})", show=False) for index in range(len(VIEWS))),
+        Binding("a", "again", "again"),
+        Binding("c", "browse", "captures"),
+        Binding("e", "export", "export"),
+    ]
+
+    def __init__(
+        self,
+        analysis: Analysis,
+        *,
+        again: Callable[[], object] | None = None,
+        browse: Callable[[], object] | None = None,
+    ) -> None:
+        capture, listing, kernel = analysis.capture, analysis.listing, analysis.kernel
+        about = (
+            f"dispatch {capture.dispatch}",
+            capture.gfx_target,
+            units.plural(len(analysis.waves), "wave"),
+        )
+        title = [*(muted(part) for part in about if part), strong(kernel.name if kernel else "")]
+        table = Instructions(listing, analysis.waits)
+        super().__init__(cells.heading("ATT", *title, simulated=capture.simulated), table)
+        self.analysis = analysis
+        self._again, self._browse = again, browse
+        self._views: list[Widget] = [table, by_class(listing), by_source(listing), Waves(analysis)]
+        self._view = 0
+        self.pane = Pane("Trace", *self._views, self.detail)
+
+    def _summary(self, width: int) -> list[Line]:
+        return cells.remarks(self.analysis, width) + cells.class_bar(self.analysis.listing, width)
+
+    def compose(self) -> ComposeResult:
+        summary = Document(self._summary, id="summary")
+        summary.can_focus = False
+        yield from (self.heading, summary, self.pane, KeyBar(), self.prompt)
+
+    def on_mount(self) -> None:
+        self.action_view(0)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return bool({"again": self._again, "browse": self._browse}.get(action, True))
+
+    def relabel(self) -> None:
+        self.pane.label(tabs(VIEWS, self._view, "screen.view"), "" if self._view else self.table.status)
+
+    def action_view(self, view: int) -> None:
+        self._view = view
+        for index, widget in enumerate(self._views):
+            widget.display = index == view
+        self.detail.display = not view
+        self.set_focus(self._views[view])
+        self.relabel()
+
+    def action_next_view(self, step: int) -> None:
+        self.action_view((self._view + step) % len(VIEWS))
+
+    def action_search(self) -> None:
+        self.action_view(0)
+        super().action_search()
+
+    def on_table_chosen(self, event: Breakdown.Chosen) -> None:
+        if isinstance(event.table, Breakdown):
+            self.action_view(0)
+            self.call_after_refresh(self.table.jump, event.table.hottest[event.row])
+        else:
+            self.table.action_follow()
+
+    def action_again(self) -> None:
+        if self._again:
+            self._again()
+
+    def action_browse(self) -> None:
+        if self._browse:
+            self._browse()
+
+    def action_export(self) -> None:
+        question = "Write the raw trace, its code objects and its stats CSV to this folder:"
+        self.app.push_screen(
+            Question("Export", question, f"att-{self.analysis.capture.dispatch}"), self._export
+        )
+
+    def _export(self, folder: str | None) -> None:
+        if folder:
+            self.app.push_screen(
+                Progress(
+                    "Export",
+                    [("writing", folder)],
+                    lambda *_: write_folder(Path(os.path.expanduser(folder)), [self.analysis]),  # noqa: PTH111 (it never raises)
+                    lambda homes: self.app.notify(f"Wrote the trace to {homes[0]}"),
+                )
+            )
+
+    def action_help(self) -> None:
+        self.app.push_screen(help.help_dialog(help.TRACE, help.MOVING, help.FIGURES))
