@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.process.programs import AS_NOBODY, Program, compile_library, compile_program
+from tests.support.gpu import unavailable
 
 
 @pytest.fixture(scope="session")
@@ -35,7 +36,7 @@ def start():
 
 def _prefix_if_allowed(command):
     if not shutil.which(command[0]) or subprocess.run([*command, "true"], capture_output=True).returncode:
-        pytest.skip(f"this machine does not allow `{' '.join(command)}`")
+        unavailable(f"this machine does not allow `{' '.join(command)}`")
     return command
 
 

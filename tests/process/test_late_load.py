@@ -132,10 +132,10 @@ def test_killing_the_viewer_at_each_step_harms_nothing(start, sleeper, witness, 
     assert step > 12  # seize, interrupt, stop, read, four writes, divert, detach, library and order
 
 
-def test_busy_threads_keep_their_results_and_signals(start, tmp_path):
+def test_300_loads_leave_busy_threads_their_results_and_signals(start, tmp_path):
     target = start(compile_program("cruncher", tmp_path / "cruncher"))
     image = compile_program("witness", tmp_path / "nameless.so", "-shared", "-fPIC")  # so each load is real
-    for _ in range(30):
+    for _ in range(300):
         assert_loads(target, image)
     target.tell()
     rounds, wrong, _ = map(int, target.line().split())
@@ -172,6 +172,17 @@ def test_a_stopped_target_stays_stopped(start, sleeper, witness):
     assert target.state() == psutil.STATUS_STOPPED
     os.kill(target.pid, signal.SIGCONT)
     assert_loads(target, witness)
+    assert_unharmed(target)
+
+
+def test_a_stop_that_comes_during_a_load_is_kept(start, sleeper, witness):
+    target = start(sleeper, "read", f"signal={signal.SIGSTOP.value}")
+    with ThreadPoolExecutor() as viewer:
+        loading = viewer.submit(target.load, witness)
+        wait_until(lambda: target.state() == psutil.STATUS_STOPPED, "the stop")
+        os.kill(target.pid, signal.SIGCONT)
+        loading.result()
+    assert target.line() == "loaded"
     assert_unharmed(target)
 
 
