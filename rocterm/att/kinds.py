@@ -26,7 +26,7 @@ _PREFIXES = (
     (("v_",), Kind.VECTOR),
     (("ds_", "lds_"), Kind.LDS),
     (VECTOR_MEMORY + SCALAR_MEMORY, Kind.MEMORY),
-    (("s_wait", "s_nop", "s_sleep", "s_delay"), Kind.WAITS),
+    (("s_wait", "s_nop", "s_sleep", "s_delay", "s_endpgm"), Kind.WAITS),
     (("s_barrier",), Kind.BARRIERS),
 )
 

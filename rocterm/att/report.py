@@ -5,6 +5,7 @@ import textwrap
 from typing import Any
 
 from rocterm.att.results import FIGURES, Analysis
+from rocterm.codeobj.demangle import shorten
 from rocterm.model import units
 
 TEXT_WIDTH = 100
@@ -61,9 +62,8 @@ def trace_text(analysis: Analysis, most: int = 10) -> str:
     capture, kernel = analysis.capture, analysis.kernel
     about = ", ".join(filter(None, (capture.gfx_target, "SIMULATED" if capture.simulated else None)))
     title = f"Thread trace of dispatch {capture.dispatch}" + (f" ({about})" if about else "")
-    title += f": {kernel.name}" if kernel else ""
+    title += f": {shorten(kernel.name, TEXT_WIDTH - len(title) - 2)}" if kernel else ""
     remarks = [f"! {warning}" for warning in analysis.warnings] + list(analysis.notes)
     lines = [line for remark in remarks for line in textwrap.wrap(remark, TEXT_WIDTH, subsequent_indent="  ")]
     lines += [] if analysis.empty else _hottest_lines(analysis, most)
-    title = title if len(title) <= TEXT_WIDTH else title[: TEXT_WIDTH - 1] + "…"
     return "\n".join([title, *(f"  {line}" for line in lines)])

@@ -55,6 +55,9 @@ class Listing:
     def __len__(self) -> int:
         return len(self.texts)
 
+    def function_of(self, row: int) -> Function:
+        return self.functions[int(self.rows["function"][row])]
+
     def total(self, figure: str) -> int:
         return int(self.rows[figure].sum())
 

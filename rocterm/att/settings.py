@@ -73,6 +73,11 @@ SETTINGS = (
     Setting("shader_engine_mask", "--se-mask", "MASK", "shader engines", _within(1, (1 << 32) - 1, hex), hex),
     Setting("buffer_bytes", "--buffer-size", "SIZE", "GPU memory for the trace", _buffer_bytes, _spell_bytes),
     Setting(
-        "timeout_seconds", "--timeout", "SECONDS", "seconds to wait for a launch", _within(1, 86_400), str
+        "timeout_seconds",
+        "--timeout",
+        "SECONDS",
+        "seconds to wait for a launch",
+        _within(1, 86_400),
+        "{:.0f}".format,
     ),
 )

@@ -1,15 +1,24 @@
-"""Decoding a thread trace: the largest real one if ROCTERM_TEST_DATA is set, and a generated one."""
+"""Decoding a generated trace and, given ROCTERM_TEST_DATA, the largest real one. Then a long one's screen."""
 
+import asyncio
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from rocterm.att.analysis import analyse, analyse_here
 from rocterm.att.decoder import load_decoder
 from rocterm.att.folder import read_folder
 from rocterm.att.program import Program
+from rocterm.ui.att.trace_screen import TraceScreen
+from rocterm.ui.shell import Shell
 from tests.att.encoder import capture_of, sample_trace
 from tests.bench.figures import Figure, interleave
+
+LONG_LISTING = 100_000
+KEYS = ("down", "h", "n")
 
 
 def _milliseconds(function):
@@ -36,9 +45,41 @@ def _decoding(name, capture, rounds):
     )
 
 
+def _enlarged(analysis):
+    listing, copies = analysis.listing, -(-LONG_LISTING // len(analysis.listing))
+    rows = np.tile(listing.rows, copies)
+    rows["target"] += np.repeat(np.arange(copies) * len(listing), len(listing)) * (rows["target"] >= 0)
+    rows["latency"] = np.random.default_rng(1).integers(1, 1 << 20, len(rows))
+    listing = replace(listing, rows=rows, texts=listing.texts * copies, sources=listing.sources * copies)
+    return replace(analysis, listing=listing)
+
+
+async def _screen(rounds):
+    """Processor time, since the test pilot sleeps between keys."""
+    analysis, app = analyse(capture_of(sample_trace())), Shell()
+    spent = {}
+    async with app.run_test(size=(140, 40)) as pilot:
+        for size, shown in (("short", analysis), ("long", _enlarged(analysis))):
+            start = time.process_time()
+            await app.push_screen(TraceScreen(shown))
+            await pilot.pause()
+            spent[size, "open"] = [1000 * (time.process_time() - start)]
+            app.screen.table.search("waitcnt")
+            for key in KEYS * rounds:
+                start = time.process_time()
+                await pilot.press(key)
+                spent.setdefault((size, key), []).append(1000 * (time.process_time() - start))
+    what, baseline = f"a trace of {LONG_LISTING:,} instructions", f"of {len(analysis.listing)}"
+    return [
+        Figure(f"{what}: {k}", spent["long", k], "ms", "", spent["short", k], baseline)
+        for k in ("open", *KEYS)
+    ]
+
+
 def measure(quick):
     rounds = 3 if quick else 9
     yield _decoding("a generated trace", capture_of(sample_trace(waves=40, loops=400)), rounds)
     if data := os.environ.get("ROCTERM_TEST_DATA"):
         largest = max(Path(data).glob("att/*gfx9*/*.att"), key=lambda path: path.stat().st_size)
         yield _decoding(largest.parent.name, *read_folder(largest), rounds)
+    yield from asyncio.run(_screen(rounds * 5))

@@ -64,6 +64,8 @@ static void derive_states(struct trace *trace, struct wave *wave)
         decoder_state_type rest = record->category == CATEGORY_CONTEXT ? STATE_EMPTY : STATE_EXEC;
         add_state(trace, STATE_IDLE, &time, record->time);
         add_state(trace, held, &time, record->time + record->stall);
+        if (record->category == CATEGORY_MESSAGE) /* the end of a program, held back */
+            add_state(trace, STATE_WAIT, &time, end_of(record) - TICK);
         add_state(trace, rest, &time, end_of(record));
     }
     wave->end_time = larger_of(wave->end_time, time);

@@ -12,14 +12,16 @@ from textual.message import Message
 from textual.screen import Screen
 
 from rocterm.att.results import Analysis
+from rocterm.codeobj.demangle import shorten
 from rocterm.model import units
 from rocterm.model.capture import Capture
 from rocterm.model.errors import RoctermError
 from rocterm.ui import draw
 from rocterm.ui.att import cells
+from rocterm.ui.cells import calls
 from rocterm.ui.runs import Cell, Line, Run, muted, strong
 from rocterm.ui.theme import Ink
-from rocterm.ui.widgets.bars import Bar, KeyBar
+from rocterm.ui.widgets.bars import KeyBar
 from rocterm.ui.widgets.pane import Pane
 from rocterm.ui.widgets.table import LUXURY, Column, Table
 
@@ -74,10 +76,8 @@ class CapturesScreen(Screen[None]):
 
     def compose(self) -> ComposeResult:
         simulated = any(capture.simulated for capture in self._captures)
-        heading = cells.heading(
-            "ATT", muted(units.plural(len(self._captures), "capture")), simulated=simulated
-        )
-        yield from (Bar(lambda _: heading, classes="panel"), Pane("Captures", self.table), KeyBar())
+        heading = cells.heading("ATT", units.plural(len(self._captures), "capture"), is_simulated=simulated)
+        yield from (heading, Pane("Captures", self.table), KeyBar())
 
     def on_mount(self) -> None:
         self._fill()
@@ -105,7 +105,7 @@ class CapturesScreen(Screen[None]):
 
         def figure(title: str, width: int, values: list[int | None]) -> Column:
             def cell(row: int, room: int) -> Cell:
-                return units.UNKNOWN if (value := values[row]) is None else cells.number(value, room)
+                return units.UNKNOWN if (value := values[row]) is None else calls(value, room)
 
             return Column(title, width, cell, lambda: values)
 
@@ -120,7 +120,14 @@ class CapturesScreen(Screen[None]):
             figure("waves", 6, [summary.waves for summary in summaries]),
             figure("latency", 10, [summary.latency for summary in summaries]),
             Column("classes", 10, classes, left=True, grow=1, most=24, drop=1),
-            Column("kernel", 16, lambda row, _: summaries[row].kernel, left=True, grow=3, wish=30),
+            Column(
+                "kernel",
+                16,
+                lambda row, room: shorten(summaries[row].kernel, room),
+                left=True,
+                grow=3,
+                wish=30,
+            ),
         ]
         self.table.show(columns, np.arange(len(captures)))
 

@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from rocterm.att.kinds import Kind
 from rocterm.att.results import Analysis, Listing
-from rocterm.model import units
+from rocterm.codeobj.demangle import shorten
 from rocterm.ui import draw
+from rocterm.ui.cells import calls, share, simulated
 from rocterm.ui.runs import Cell, Line, Run, chip, joined, muted, strong, width_of, wrap
 from rocterm.ui.theme import Ink
+from rocterm.ui.widgets.bars import Bar
 from rocterm.ui.widgets.table import Column
 
 KIND_INKS = {
@@ -23,13 +25,6 @@ KIND_INKS = {
     Kind.WAITS: Ink.GOLD,
     Kind.BARRIERS: Ink.PINK,
 }
-SIMULATED = chip("SIMULATED", Ink.WARN)
-
-
-def number(value: int, width: int) -> str:
-    """In full if there is room."""
-    full = f"{value:,}"
-    return full if len(full) <= width else units.count(value)
 
 
 def short_source(source: str | None) -> str:
@@ -48,15 +43,14 @@ def instruction(listing: Listing, row: int, *, dim: bool = False) -> Line:
 
 
 def share_column(latency: NDArray[np.int64], most: int = 16) -> Column:
-    """The bar is against the hottest row, and the figure against the sum."""
+    """The bar is against the hottest row, and the figure against the sum. Under 0.1% is left blank."""
     total, hottest = int(latency.sum()), int(latency.max(initial=0))
 
     def cell(row: int, width: int) -> Cell:
-        if not (cycles := int(latency[row])):
+        if (cycles := int(latency[row])) * 1000 < total or not total:
             return ""
-        share = Run(f"{cycles / total:.1%}".replace("100.0", "100").rjust(5))
-        share = share if cycles * 200 >= total else muted(share.text)
-        return [share, Run(" "), draw.heat_bar(cycles / hottest, width - 6)]
+        figure = Run(share(cycles / total).rjust(5), Ink.TEXT if cycles * 200 >= total else Ink.MUTED)
+        return [figure, Run(" "), draw.heat_bar(cycles / hottest, width - 6)]
 
     return Column("share", 9, cell, left=True, grow=1, most=most)
 
@@ -64,7 +58,7 @@ def share_column(latency: NDArray[np.int64], most: int = 16) -> Column:
 def figure_column(title: str, values: NDArray[np.int64], ran: NDArray[np.bool_], drop: int = 0) -> Column:
     def cell(row: int, width: int) -> Cell:
         value = int(values[row])
-        return number(value, width) if value else Run("0" if ran[row] else "", Ink.FAINT)
+        return calls(value, width) if value else Run("0" if ran[row] else "", Ink.FAINT)
 
     least = max(len(title) + 1, 5)
     most = max(len(f"{values.max(initial=0):,}"), least)
@@ -77,7 +71,7 @@ def figure_columns(values: Callable[[str], NDArray[np.int64]], most_share: int =
     return [
         share_column(latency, most_share),
         figure_column("hits", hits, hits > 0, drop=2),
-        figure_column("latency", latency, hits > 0),
+        figure_column("latency", latency, hits > 0, drop=1),
         figure_column("stall", values("stall"), hits > 0, drop=1),
         figure_column("idle", values("idle"), hits > 0, drop=3),
     ]
@@ -86,11 +80,13 @@ def figure_columns(values: Callable[[str], NDArray[np.int64]], most_share: int =
 def class_bar(listing: Listing, width: int) -> list[Line]:
     """Where the latency went: a bar, and as much of its legend as fits."""
     total = listing.total("latency")
-    shares = sorted(((c / total, kind) for kind, c in listing.by_kind("latency").items() if c), reverse=True)
-    legend = [[Run(kind.label, KIND_INKS[kind]), Run(f" {share:.0%}")] for share, kind in shares]
+    sums = sorted(
+        ((cycles, kind) for kind, cycles in listing.by_kind("latency").items() if cycles), reverse=True
+    )
+    legend = [[Run(kind.label, KIND_INKS[kind]), Run(f" {share(cycles / total)}")] for cycles, kind in sums]
     while legend and width_of(joined(legend)) > width:
         legend.pop()
-    bar = draw.stacked([(share, KIND_INKS[kind]) for share, kind in shares], width)
+    bar = draw.stacked([(cycles, KIND_INKS[kind]) for cycles, kind in sums], width)
     return [[run._replace(text="▄" * len(run.text)) for run in bar], joined(legend)] if total else []
 
 
@@ -102,5 +98,11 @@ def remarks(analysis: Analysis, width: int) -> list[Line]:
     return lines + [runs for note in analysis.notes for runs in wrap(note, width, Ink.MUTED)]
 
 
-def heading(what: str, *parts: Cell, simulated: bool) -> Line:
-    return joined([strong(" rocterm", Ink.BRAND), chip(what, Ink.ACCENT), [SIMULATED] * simulated, *parts])
+def heading(what: str, *facts: str | None, name: str = "", is_simulated: bool) -> Bar:
+    chips = [chip(what, Ink.ACCENT), *[simulated()] * is_simulated]
+    start = joined([strong(" rocterm", Ink.BRAND), *chips, *(muted(fact) for fact in facts if fact)])
+
+    def content(width: int) -> Line:
+        return joined([start, strong(shorten(name, max(width - width_of(start) - 3, 8)))])
+
+    return Bar(content, classes="panel")

@@ -9,12 +9,14 @@ from textual.screen import Screen
 
 from rocterm.att.kinds import Kind
 from rocterm.att.results import Analysis
+from rocterm.codeobj.demangle import shorten
 from rocterm.model import units
 from rocterm.ui.att import cells
 from rocterm.ui.att.instructions import Instructions
+from rocterm.ui.cells import calls
 from rocterm.ui.runs import Cell, Line, Run, fit, line, muted, strong
 from rocterm.ui.theme import Ink
-from rocterm.ui.widgets.bars import Bar, KeyBar
+from rocterm.ui.widgets.bars import KeyBar
 from rocterm.ui.widgets.document import Document
 from rocterm.ui.widgets.pane import Pane
 
@@ -64,7 +66,7 @@ class CompareScreen(Screen[None]):
             row("", [muted("all"), *(Run(kind.label[: room - 1], cells.KIND_INKS[kind]) for kind in Kind)])
         ]
         for name, values in figures.items():
-            shown = (units.UNKNOWN if v is None else cells.number(round(v), room - 1) for v in values)
+            shown = (units.UNKNOWN if v is None else calls(round(v), room - 1) for v in values)
             lines.append(row(strong(name), list(shown)))
         lines.append(row(muted("change"), list(map(_change, *figures.values()))))
         for name, side in self._sides.items():
@@ -73,17 +75,15 @@ class CompareScreen(Screen[None]):
 
     def compose(self) -> ComposeResult:
         simulated = any(side.capture.simulated for side in self._sides.values())
-        heading = cells.heading(
-            "ATT", muted("cycles of latency for each wave, by class"), simulated=simulated
-        )
+        heading = cells.heading("ATT", "cycles of latency a wave, by class", is_simulated=simulated)
         summary = Document(self._summary, id="summary")
         summary.can_focus = False
         panes = []
         for (name, side), table in zip(self._sides.items(), self.tables, strict=True):
             panes.append(pane := Pane(f"{name}: dispatch {side.capture.dispatch}", table))
             waves = units.plural(len(side.waves), "wave")
-            pane.left = muted(f"{waves} of {side.kernel.name}" if side.kernel else waves)
-        yield from (Bar(lambda _: heading, classes="panel"), summary, Horizontal(*panes), KeyBar())
+            pane.left = muted(f"{waves} of {shorten(side.kernel.name, 40)}" if side.kernel else waves)
+        yield from (heading, summary, Horizontal(*panes), KeyBar())
 
     def on_table_moved(self) -> None:
         leader, follower = sorted(self.tables, key=lambda table: not table.has_focus)

@@ -23,7 +23,6 @@ from rocterm.ui.att.listing_screen import ListingScreen
 from rocterm.ui.att.progress import Progress
 from rocterm.ui.att.settings_dialog import SettingsDialog
 from rocterm.ui.att.trace_screen import TraceScreen
-from rocterm.ui.runs import muted, strong
 
 DECODING = ("decoding", "matching the trace with the code")
 CAPTURE_STAGES = (
@@ -108,9 +107,7 @@ def capture_kernel(app: App[Any], session: Session, frame: Frame, kernel: Kernel
 
 def show_listing(app: App[Any], code: CodeObject, kernel: Kernel, *, simulated: bool) -> None:
     def show(listing: Listing) -> None:
-        heading = cells.heading(
-            "CODE", muted(code.gfx_target or ""), strong(kernel.name), simulated=simulated
-        )
+        heading = cells.heading("CODE", code.gfx_target, name=kernel.name, is_simulated=simulated)
         app.push_screen(ListingScreen(heading, Instructions(listing, {})))
 
     stages = [("disassembling", kernel.name)]

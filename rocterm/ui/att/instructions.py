@@ -7,6 +7,7 @@ import numpy as np
 from textual.binding import Binding, BindingType
 
 from rocterm.att.results import Listing
+from rocterm.codeobj.demangle import shorten
 from rocterm.model import units
 from rocterm.ui.att import cells
 from rocterm.ui.att.loops import Loops
@@ -60,7 +61,7 @@ class Instructions(Table):
         columns = cells.figure_columns(lambda name: rows[name]) if measured else []
         columns += [
             Column("address", max(digits, 7), self._address, drop=LUXURY * measured),
-            Column("instruction", 18, self._instruction, lambda: order, left=True, grow=4, wish=44),
+            Column("instruction", 18, self._instruction, lambda: order, left=True, grow=12, wish=44),
         ]
         if longest := max((len(cells.short_source(s)) for s in set(listing.sources)), default=0):
             columns.append(
@@ -78,8 +79,8 @@ class Instructions(Table):
     def _source(self, row: int, _width: int) -> Cell:
         return muted(cells.short_source(self.listing.sources[row]))
 
-    def _function(self, row: int, _width: int) -> Cell:
-        return muted(self.listing.functions[self.listing.rows["function"][row]].name)
+    def _function(self, row: int, width: int) -> Cell:
+        return muted(shorten(self.listing.function_of(row).name, width))
 
     def _instruction(self, row: int, _width: int) -> Cell:
         text = cells.instruction(self.listing, row, dim=bool(len(self.hottest)) and not self._ran[row])
@@ -212,7 +213,7 @@ class Detail(LineView):
         first = line(muted(f"{listing.rows['address'][row]:#x} "), cells.instruction(listing, row))
         where = [cells.short_source(listing.sources[row])]
         if len(listing.functions) > 1:
-            where.append(listing.functions[listing.rows["function"][row]].name[: width // 4])
+            where.append(shorten(listing.function_of(row).name, max(width // 4, 8)))
         lines = [spread(first, muted(" " + " in ".join(filter(None, where))), width)]
         lines += [self._figures(row)] * bool(len(self._table.hottest))
         return lines + self._related(row, max(height - len(lines), 1))

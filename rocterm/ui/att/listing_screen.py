@@ -8,7 +8,6 @@ from textual.screen import Screen
 
 from rocterm.ui.att import help
 from rocterm.ui.att.instructions import Detail, Instructions
-from rocterm.ui.runs import Line
 from rocterm.ui.widgets.bars import Bar, KeyBar
 from rocterm.ui.widgets.pane import Pane
 from rocterm.ui.widgets.prompt import Prompt
@@ -23,9 +22,9 @@ class ListingScreen(Screen[None]):
         Binding("q", "app.pop_screen", show=False),
     ]
 
-    def __init__(self, heading: Line, table: Instructions) -> None:
+    def __init__(self, heading: Bar, table: Instructions) -> None:
         super().__init__()
-        self.heading = Bar(lambda _: heading, classes="panel")
+        self.heading = heading
         self.table, self.detail = table, Detail(table)
         self.pane = Pane("Instructions", table, self.detail)
         self.prompt = Prompt("/", "an instruction, a register, an address or a source line")

@@ -42,6 +42,7 @@ class Progress(Dialog[None]):
         self._stages, self._work, self._then = dict(stages), work, then
         self._stage = stages[0][0]
         self._cancelled = threading.Event()
+        self._held: Progress.Finished | None = None
         self._document = Document(self._text)
         super().__init__(title, self._document)
 
@@ -81,9 +82,16 @@ class Progress(Dialog[None]):
         self._stage = event.stage if event.stage in self._stages else self._stage
         self._document.show()
 
+    def on_screen_resume(self) -> None:
+        if self._held:
+            self.on_progress_finished(self._held)
+
     def on_progress_finished(self, event: Finished) -> None:
         app: App[object] = self.app
         if self._cancelled.is_set():
+            return
+        if not self.is_active:  # the question on quitting lies over it
+            self._held = event
             return
         self.close(None)
         if isinstance(event.outcome, RoctermError):

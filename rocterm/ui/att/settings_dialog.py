@@ -22,8 +22,8 @@ class SettingsDialog(Dialog[CaptureRequest]):
     AUTO_FOCUS = "Input"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "submit", "capture", key_display="⏎", priority=True),
-        Binding("down", "app.focus_next", "setting", key_display="↑ ↓"),
-        Binding("up", "app.focus_previous", show=False),
+        Binding("down", "next_field(1)", "setting", key_display="↑ ↓"),
+        Binding("up", "next_field(-1)", show=False),
     ]
 
     def __init__(self, kernel_name: str, request: CaptureRequest, *, tracing: bool) -> None:
@@ -42,6 +42,9 @@ class SettingsDialog(Dialog[CaptureRequest]):
     def _foot_text(self, width: int) -> list[Line]:
         text, ink = self._remark
         return [[], *wrap(text, width, ink)] if text else [[]]
+
+    def action_next_field(self, step: int) -> None:
+        (self.focus_next if step > 0 else self.focus_previous)()
 
     def action_submit(self) -> None:
         values = {}

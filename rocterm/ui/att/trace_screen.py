@@ -18,7 +18,7 @@ from rocterm.ui.att.instructions import Instructions
 from rocterm.ui.att.listing_screen import ListingScreen
 from rocterm.ui.att.progress import Progress
 from rocterm.ui.att.waves import Waves
-from rocterm.ui.runs import Line, muted, strong
+from rocterm.ui.runs import Line
 from rocterm.ui.widgets.bars import KeyBar
 from rocterm.ui.widgets.dialogs import Question
 from rocterm.ui.widgets.document import Document
@@ -47,14 +47,13 @@ class TraceScreen(ListingScreen):
         browse: Callable[[], object] | None = None,
     ) -> None:
         capture, listing, kernel = analysis.capture, analysis.listing, analysis.kernel
-        about = (
-            f"dispatch {capture.dispatch}",
-            capture.gfx_target,
-            units.plural(len(analysis.waves), "wave"),
+        waves = units.plural(len(analysis.waves), "wave")
+        facts = (f"dispatch {capture.dispatch}", None if capture.simulated else capture.gfx_target, waves)
+        heading = cells.heading(
+            "ATT", *facts, name=kernel.name if kernel else "", is_simulated=capture.simulated
         )
-        title = [*(muted(part) for part in about if part), strong(kernel.name if kernel else "")]
         table = Instructions(listing, analysis.waits)
-        super().__init__(cells.heading("ATT", *title, simulated=capture.simulated), table)
+        super().__init__(heading, table)
         self.analysis = analysis
         self._again, self._browse = again, browse
         self._views: list[Widget] = [table, by_class(listing), by_source(listing), Waves(analysis)]

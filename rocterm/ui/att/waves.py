@@ -69,7 +69,7 @@ class Waves(ScrollingView):
     def _occupancy(self, edges: Times) -> list[Line]:
         timeline = self._timeline
         rows = draw.columns(timeline.occupancy(edges).tolist(), self._chart_height, timeline.peak)
-        labels = [" occupancy", f" {timeline.peak:,} waves"] + [""] * len(rows)
+        labels = [" occupancy", f" peak {timeline.peak:,}"] + [""] * len(rows)
         return [
             line(fit(muted(label), LABEL), Run(row, Ink.BLUE))
             for label, row in zip(labels, rows, strict=False)
@@ -81,7 +81,7 @@ class Waves(ScrollingView):
             f"╵{edges[x] - self._timeline.begin:,.0f}" for x in range(0, cells - TICK_GAP // 2, TICK_GAP)
         )
         ticks = "".join(mark.ljust(TICK_GAP) for mark in marks).rstrip()
-        return line(fit(muted(" cycles"), LABEL), fit(muted(ticks), cells), muted("issue".rjust(FIGURE)))
+        return line(fit(muted(" cycles"), LABEL), fit(muted(ticks), cells))
 
     def _lane(self, seat: Seat, edges: Times) -> Line:
         cycles = self._timeline.cycles(seat, edges)
@@ -105,7 +105,7 @@ class Waves(ScrollingView):
             [*self._lane(seat, edges), Run(" "), self.scroll_mark(y)]
             for y, seat in enumerate(timeline.seats[self.top : self.top + self.page])
         ]
-        scale = muted(f"{whole * self._share / cells:,.0f} cycles a column ")
-        title = spread(muted(" SE SIMD slot"), scale, width)
+        scale = f"{whole * self._share / cells:,.0f} cycles a column"
+        title = spread(muted(" SE SIMD slot".ljust(LABEL) + scale), muted("issuing  "), width)
         lanes += [[]] * (self.page - len(lanes))
         return [*self._occupancy(edges), self._axis(edges), title, *lanes, [Run(" " * LABEL), *legend]]

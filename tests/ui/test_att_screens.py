@@ -1,0 +1,218 @@
+import contextlib
+import dataclasses
+import threading
+
+import numpy as np
+import pytest
+
+from rocterm.att.analysis import analyse_here
+from rocterm.att.decoder import load_decoder
+from rocterm.att.folder import read_folder
+from rocterm.att.program import Program
+from rocterm.att.results import State
+from rocterm.att.timeline import Timeline
+from rocterm.model.batch import Batch
+from rocterm.model.code import CodeObject, Kernel, KernelSymbol
+from rocterm.model.errors import RoctermError
+from rocterm.model.target import Depth, Status, Target
+from rocterm.ui.att import entry
+from rocterm.ui.shell import Shell
+from tests.att import encoder
+from tests.att.encoder import capture_of, sample_trace
+from tests.support.jobs import ScriptedSession
+from tests.support.screens import screen_text, sees, until
+
+MULTIPLY = Kernel(0, "multiply", KernelSymbol("multiply"), 7)
+
+
+class Session(ScriptedSession):
+    """A capture stays armed until `launch` is set."""
+
+    def __init__(self, *captures):
+        super().__init__([Batch(0, target=Target(41), status=Status(Depth.WATCH), captures=captures)])
+        self.launch, self.cancelled = threading.Event(), None
+
+    def analyse(self, capture, cancel=None):
+        return analyse_here(capture, load_decoder(), Program(capture))
+
+    def capture(self, process, request, progress, cancelled):
+        self.asked.append(request)
+        self.cancelled = cancelled
+        progress("armed")
+        while not self.launch.wait(0.01):
+            if cancelled.is_set():
+                return []
+        if self.refusal:
+            raise self.refusal
+        capture = capture_of(sample_trace(), dispatch=len(self.asked), request=request, simulated=True)
+        self.add(Batch(0, captures=(capture,)))
+        return [capture]
+
+
+@contextlib.asynccontextmanager
+async def showing(*captures, size=(100, 30)):
+    app = Shell()
+    async with app.run_test(size=size) as pilot:
+        entry.show_captures(app, Session(*captures), captures)
+        yield app, pilot
+
+
+async def cursor_reaches(app, address):
+    await sees(app, f"│ {address:#x} ")
+
+
+@pytest.mark.parametrize("key", "1234")
+async def test_each_view_at_80_by_24(key, text_snapshot):
+    async with showing(capture_of(sample_trace(), simulated=True), size=(80, 24)) as (app, pilot):
+        await cursor_reaches(app, 0x1998)
+        await pilot.press(key)
+        await pilot.pause()
+        assert screen_text(app) == text_snapshot
+
+
+async def test_moves_among_the_hottest_a_waits_causes_and_a_branch():
+    async with showing(capture_of(sample_trace())) as (app, pilot):
+        await sees(app, "#1 by latency: 400 cycles a hit", "waits for ◆ 0x1968 global_load_dword v10")
+        for keys, address in [
+            ("enter", 0x1968),
+            ("enter", 0x1998),
+            ("h", 0x19A4),
+            ("h", 0x19B4),
+            ("down enter", 0x1968),
+            ("backspace", 0x19BC),
+            ("h", 0x1998),
+        ]:
+            await pilot.press(*keys.split())
+            await cursor_reaches(app, address)
+
+
+async def test_searches_and_hides_what_did_not_run():
+    async with showing(capture_of(sample_trace())) as (app, pilot):
+        await cursor_reaches(app, 0x1998)
+        await pilot.press("slash", *"DS_", "enter")
+        await sees(app, "ds_: 2 found", "│ 0x199c ")
+        for key, address in (("n", 0x19A8), ("n", 0x199C), ("N", 0x19A8)):
+            await pilot.press(key)
+            await cursor_reaches(app, address)
+        await pilot.press("z")
+        await sees(app, "64 of 68 lines", without=["v_mov_b32_e32 v3, 0"])
+
+
+async def test_a_source_line_leads_to_its_hottest_instruction():
+    async with showing(capture_of(sample_trace())) as (app, pilot):
+        await cursor_reaches(app, 0x1998)
+        await pilot.press("3", "down", "enter")
+        await sees(app, "│ 0x19b4 v_mfma", "traced.hip:16 in multiply")
+
+
+async def test_waves_zoom_and_move():
+    async with showing(capture_of(sample_trace())) as (app, pilot):
+        await cursor_reaches(app, 0x1998)
+        await pilot.press("4")
+        await sees(app, "peak 16", "╵0 ")
+        await pilot.press("plus")
+        await sees(app, "cycles a column", without=["╵0 "])
+        await pilot.press("left", "left")
+        await sees(app, "╵0 ")
+
+
+def test_the_timeline_agrees_with_the_table():
+    analysis = Session().analyse(capture_of(sample_trace()))
+    timeline = Timeline(analysis)
+    edges = np.linspace(timeline.begin, timeline.end, 38)
+    cycles = sum(timeline.cycles(seat, edges) for seat in timeline.seats).sum(axis=1)
+    assert cycles[State.WAITING] + cycles[State.STALLED] == pytest.approx(analysis.listing.total("stall"))
+    assert cycles[State.ISSUING :].sum() == pytest.approx(analysis.listing.total("latency"))
+    assert timeline.occupancy(edges).max() == pytest.approx(16)
+
+
+async def test_an_empty_trace_says_so_in_every_view_at_any_size():
+    async with showing(capture_of(encoder.Trace())) as (app, pilot):
+        await sees(app, "! The trace is empty", "--se-mask", "No instruction was traced")
+        for key in ("h", "z", "enter", "n", "2", "enter", "3", "4", "plus", "right"):
+            await pilot.press(key)
+            await sees(app, "! The trace is empty")
+        await pilot.resize_terminal(12, 6)
+        await pilot.press("1", "4")
+        await sees(app, "rocterm")
+
+
+async def test_lists_captures_and_compares_two():
+    slow, broken = (
+        capture_of(sample_trace(memory=800, waves=4), dispatch=13),
+        capture_of(b"x" * 9, dispatch=14),
+    )
+    async with showing(capture_of(sample_trace()), slow, broken) as (app, pilot):
+        await sees(app, "3 captures", "whole", "failed", "multiply")
+        await pilot.press("space", "down", "space")
+        text = await sees(app, "A: dispatch 12", "B: dispatch 13", "▌")
+        a, b = ([cell.replace(",", "") for cell in line.split()[1:]] for line in text.splitlines()[2:4])
+        assert [int(after) - int(before) for before, after in zip(a, b, strict=True)] == [
+            1200,
+            0,
+            0,
+            0,
+            0,
+            0,
+            1200,
+            0,
+        ]
+        await pilot.press("h")
+        first, second = app.screen.tables
+        await until(lambda: first.row == second.row == first.hottest[1], "the cursors to move together")
+        await pilot.press("escape", "down", "enter")
+        await sees(app, "could not be decoded", "Copy its .att files again")
+
+
+async def test_exports(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with showing(capture := capture_of(sample_trace())) as (app, pilot):
+        await cursor_reaches(app, 0x1998)
+        await pilot.press("e", "enter")
+        await until(lambda: any("att-12" in note.message for note in app._notifications), "the notice")
+    assert read_folder(tmp_path / "att-12")[0].engines == capture.engines
+
+
+async def test_captures_cancels_and_captures_again():
+    app, session = Shell(), Session()
+    async with app.run_test(size=(80, 24)) as pilot:
+        entry.capture_kernel(app, session, session.job.frames[0], MULTIPLY)
+        await sees(app, "--target-cu", "loads rocterm's engine")
+        await pilot.press("down", "down", "9", "9", "enter")
+        await sees(app, "--target-cu: Give a whole number from 0 to 15.")
+        await pilot.press("backspace", "enter")
+        await sees(app, "▸ armed")
+        session.launch.set()
+        await sees(app, "SIMULATED", "dispatch 1", "s_waitcnt vmcnt(1)")
+        assert (session.asked[0].kernel, session.asked[0].target_cu) == ("^multiply$", 9)
+
+        session.launch.clear()
+        await pilot.press("a", "enter")
+        await sees(app, "▸ armed")
+        await pilot.press("escape")
+        await sees(app, "dispatch 1", without=["armed"])
+        assert session.cancelled.is_set()
+
+        session.launch.set()
+        await pilot.press("a", "enter")
+        await sees(app, "dispatch 3")
+        assert session.asked[2] == session.asked[0]
+        session.refusal = RoctermError("It never ran.", "Wait longer.")
+        await pilot.press("a", "enter")
+        await sees(app, "It never ran.", "Wait longer.")
+        await pilot.press("escape", "c")
+        await sees(app, "2 captures")
+        await pilot.press("escape")
+        assert len(app.screen_stack) == 1
+
+
+async def test_lists_a_kernel_with_no_trace():
+    app, code = Shell(), CodeObject(7, "memory://1", "gfx90a", read_image=lambda: encoder.IMAGE)
+    async with app.run_test(size=(100, 50)) as pilot:
+        entry.show_listing(app, code, MULTIPLY, simulated=False)
+        await sees(
+            app, "╰ s_cbranch_scc0 ↑ 0x1968", "╭▸global_load_dword", "traced.hip:13", without=["latency"]
+        )
+        await pilot.press("escape")
+        entry.show_listing(app, dataclasses.replace(code, read_image=lambda: None), MULTIPLY, simulated=False)
+        await sees(app, "The bytes of memory://1 are out of reach.")
