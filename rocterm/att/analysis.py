@@ -1,8 +1,10 @@
 """From a raw capture to figures for each instruction."""
 
+import contextlib
 import dataclasses
 import threading
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +28,7 @@ from rocterm.att.tally import Tally
 from rocterm.att.waits import find_waits
 from rocterm.codeobj.demangle import demangle_all
 from rocterm.codeobj.disassembly import Instruction
-from rocterm.codeobj.isolated import run_isolated
+from rocterm.codeobj.isolated import Worker
 from rocterm.model.capture import Capture
 from rocterm.model.errors import RoctermError
 
@@ -38,9 +40,30 @@ OUTLINED = "Instructions are shown by family, with exact figures."
 
 def analyse(capture: Capture, decoder: Path | None = None, cancel: threading.Event | None = None) -> Analysis:
     """Decodes in a child process. The default decoder is our own for gfx9, and the node's for other GPUs."""
+    with contextlib.closing(Worker()) as worker:
+        return _analyse_in(worker, capture, decoder, cancel)
+
+
+def analyse_each(
+    captures: Iterable[Capture], decoder: Path | None = None
+) -> tuple[list[Analysis], list[RoctermError]]:
+    """Decodes what can be, and gives the reasons for the rest. One child serves for all."""
+    analyses, failures = [], []
+    with contextlib.closing(Worker()) as worker:
+        for capture in captures:
+            try:
+                analyses.append(_analyse_in(worker, capture, decoder, None))
+            except RoctermError as error:
+                failures.append(error)
+    return analyses, failures
+
+
+def _analyse_in(
+    worker: Worker, capture: Capture, decoder: Path | None, cancel: threading.Event | None
+) -> Analysis:
     seconds = BASE_SECONDS + sum(len(data) for _, data in capture.engines) // BYTES_A_SECOND
     decoder = decoder or _default_decoder(capture)
-    found = run_isolated(_without_data, capture, decoder, what="The decoder", seconds=seconds, cancel=cancel)
+    found = worker.call(_without_data, capture, decoder, what="The decoder", seconds=seconds, cancel=cancel)
     functions = found.listing.functions
     names = demangle_all(function.symbol for function in functions)
     named = tuple(

@@ -28,7 +28,7 @@ def trace_json(analysis: Analysis) -> dict[str, Any]:
         "kernel": kernel.name if kernel else None,
         "gfx_target": capture.gfx_target,
         "simulated": capture.simulated,
-        "traced_waves": len(analysis.waves),
+        "traced_waves": analysis.traced_waves,
         "warnings": list(analysis.warnings),
         "notes": list(analysis.notes),
         "latency_by_class": {kind.label: cycles for kind, cycles in listing.by_kind("latency").items()},
@@ -42,7 +42,7 @@ def _hottest_lines(analysis: Analysis, most: int) -> list[str]:
     shares = sorted(listing.by_kind("latency").items(), key=lambda pair: -pair[1])
     lines = [
         f"{units.plural(listing.total('hitcount'), 'instruction')} in "
-        f"{units.plural(len(analysis.waves), 'traced wave')}: {listing.total('latency'):,} cycles of latency "
+        f"{units.plural(analysis.traced_waves, 'traced wave')}: {listing.total('latency'):,} cycles of latency "
         f"({listing.total('stall'):,} stalled), {listing.total('idle'):,} idle",
         ", ".join(f"{kind.label} {cycles / total:.1%}" for kind, cycles in shares if cycles),
         f"{'SHARE':>6} {'HITS':>9} {'LATENCY':>11} {'STALL':>11} {'IDLE':>9} {'ADDRESS':>9}  INSTRUCTION",

@@ -87,7 +87,7 @@ class Analysis:
     capture: Capture
     listing: Listing  # every function in which a wave started or ran
     waits: dict[int, tuple[int, ...]]  # for a wait's row, those of the memory instructions it waited for
-    waves: NDArray[np.void]  # of WAVE: the traced ones
+    waves: NDArray[np.void]  # of WAVE: those on the target compute unit
     states: NDArray[np.void]  # `type` is a State, and `duration` its length; each wave has a slice
     occupancy: NDArray[np.void]  # of WAVE_CHANGE, in order of time
     warnings: tuple[str, ...]  # why the trace is empty or partial, and what to change
@@ -96,6 +96,11 @@ class Analysis:
     @property
     def empty(self) -> bool:
         return not self.listing.total("hitcount")
+
+    @property
+    def traced_waves(self) -> int:
+        """Those whose instructions are in the figures."""
+        return int((self.waves["function"] >= 0).sum())
 
     @property
     def hit_its_kernel(self) -> bool:

@@ -29,7 +29,8 @@ class Timeline:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
         waves, changes = analysis.waves, analysis.occupancy
-        self.seats: list[Seat] = sorted(set(waves[["engine", "simd", "slot"]].tolist()))
+        recorded = waves[waves["end_state"] > waves["first_state"]]
+        self.seats: list[Seat] = sorted(set(recorded[["engine", "simd", "slot"]].tolist()))
         times = np.concatenate([waves["begin"], waves["end"], changes["time"]])
         self.begin = int(times.min()) if len(times) else 0
         self.end = int(times.max(initial=self.begin + 1))

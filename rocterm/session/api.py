@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rocterm.att.analysis import analyse
+from rocterm.att.analysis import analyse, analyse_each
 from rocterm.att.results import Analysis
 from rocterm.model.aggregate import snapshot_batch
 from rocterm.model.batch import Batch
@@ -154,13 +154,7 @@ class Session:
 
     def analyse_all(self, job: JobFrame) -> tuple[list[Analysis], list[RoctermError]]:
         """Decodes what can be, and gives the reasons for the rest."""
-        analyses, failures = [], []
-        for capture in (capture for frame in job.frames for capture in frame.captures):
-            try:
-                analyses.append(self.analyse(capture))
-            except RoctermError as error:
-                failures.append(error)
-        return analyses, failures
+        return analyse_each((capture for frame in job.frames for capture in frame.captures), self._decoder)
 
     def save(self, path: AnyPath, *, force: bool = False) -> list[Path]:
         """Writes a snapshot of all that is known now. It is one file, unless the name has %p or %r."""

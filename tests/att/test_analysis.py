@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rocterm.att import program
-from rocterm.att.analysis import analyse_here
+from rocterm.att.analysis import analyse_each, analyse_here
 from rocterm.att.decoder import load_decoder
 from rocterm.att.kinds import Kind
 from rocterm.att.program import Program
@@ -150,3 +150,8 @@ def test_text_leads_with_the_hottest_and_says_simulated():
     lines = trace_text(analysed(sample_trace(), simulated=True), most=1).splitlines()
     assert lines[0] == "Thread trace of dispatch 12 (gfx90a, SIMULATED): multiply"
     assert " ".join(lines[-1].split()[1:]) == "24 9,600 9,600 0 0x1998 s_waitcnt vmcnt(1) ; traced.hip:13"
+
+
+def test_a_capture_that_fails_does_not_stop_the_next():
+    analyses, failures = analyse_each([capture_of(b"not a trace"), capture_of(sample_trace())])
+    assert ([each.traced_waves for each in analyses], len(failures)) == ([8], 1)

@@ -52,9 +52,8 @@ def by_source(listing: Listing) -> Breakdown:
     def place(row: int, width: int) -> Cell:
         if not (source := places[row]):
             return muted("no line")
-        source = source if len(source) <= width else "…" + source[1 - width :]
         folder, slash, name = source.rpartition("/")
-        return [muted(folder + slash), Run(name)]
+        return [muted(folder + slash if len(source) <= width else ""), Run(name)]
 
     def in_file_order() -> list[str]:
         return [f"{file}:{number:>9}" for file, _, number in (each.rpartition(":") for each in places)]

@@ -42,7 +42,7 @@ class Summary(NamedTuple):
         )
         classes = tuple((c, cells.KIND_INKS[kind]) for kind, c in analysis.listing.by_kind("latency").items())
         name = analysis.kernel.name if analysis.kernel else ""
-        return cls(state, name, len(analysis.waves), analysis.listing.total("latency"), classes)
+        return cls(state, name, analysis.traced_waves, analysis.listing.total("latency"), classes)
 
 
 class CapturesScreen(Screen[None]):

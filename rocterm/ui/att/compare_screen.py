@@ -26,8 +26,7 @@ NOTABLE = 0.05
 
 def _per_wave(analysis: Analysis) -> list[float | None]:
     """All latency, then each class's. Two traces seldom hold as many waves."""
-    listing = analysis.listing
-    waves = int((analysis.waves["function"] >= 0).sum())
+    listing, waves = analysis.listing, analysis.traced_waves
     sums = [listing.total("latency"), *listing.by_kind("latency").values()]
     return [cycles / waves if waves else None for cycles in sums]
 
@@ -81,7 +80,7 @@ class CompareScreen(Screen[None]):
         panes = []
         for (name, side), table in zip(self._sides.items(), self.tables, strict=True):
             panes.append(pane := Pane(f"{name}: dispatch {side.capture.dispatch}", table))
-            waves = units.plural(len(side.waves), "wave")
+            waves = units.plural(side.traced_waves, "wave")
             pane.left = muted(f"{waves} of {shorten(side.kernel.name, 40)}" if side.kernel else waves)
         yield from (heading, summary, Horizontal(*panes), KeyBar())
 

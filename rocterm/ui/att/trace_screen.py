@@ -47,7 +47,7 @@ class TraceScreen(ListingScreen):
         browse: Callable[[], object] | None = None,
     ) -> None:
         capture, listing, kernel = analysis.capture, analysis.listing, analysis.kernel
-        waves = units.plural(len(analysis.waves), "wave")
+        waves = units.plural(analysis.traced_waves, "wave")
         facts = (f"dispatch {capture.dispatch}", None if capture.simulated else capture.gfx_target, waves)
         heading = cells.heading(
             "ATT", *facts, name=kernel.name if kernel else "", is_simulated=capture.simulated
