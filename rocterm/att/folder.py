@@ -22,6 +22,7 @@ from rocterm.model.errors import RoctermError
 from rocterm.model.text import printable
 from rocterm.store.database import open_database, quoted
 from rocterm.store.readers.rocprofv3 import table_suffixes
+from rocterm.store.spreadsheet import guard
 
 MOST_LEVELS = 4
 MOST_ENTRIES = 1_000_000
@@ -173,11 +174,6 @@ def read_folder(path: Path) -> list[Capture]:
     return captures
 
 
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
-
-
 def stats_csv(analysis: Analysis) -> str:
     listing, text = analysis.listing, io.StringIO()
     headings = {f.rows.start: f for f in listing.functions if f.symbol and f.rows}
@@ -188,8 +184,8 @@ def stats_csv(analysis: Analysis) -> str:
         if function := headings.get(row):
             name = "" if function.name == function.symbol else function.name
             name = f"(simulated) {name}".rstrip() if analysis.capture.simulated else name
-            writer.writerow((code_object, address, f"; {function.symbol}", 0, 0, 0, 0, _as_text(name)))
-        source = _as_text(listing.sources[row] or "")
+            writer.writerow((code_object, address, f"; {function.symbol}", 0, 0, 0, 0, guard(name)))
+        source = guard(listing.sources[row] or "")
         writer.writerow((code_object, address, listing.texts[row], *figures, source))
     return text.getvalue()
 
