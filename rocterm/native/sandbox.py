@@ -46,6 +46,10 @@ INCIDENTAL = {
     "ftruncate": 77,
     "prctl": 157,
     "gettid": 186,
+    "geteuid": 107,
+    "fchmod": 91,
+    "prlimit64": 302,
+    "process_vm_readv": 310,
 }
 UNCONFINED, FILTERED = "0", "2"
 LAUNCH_INSTEAD = "Launch the job with `rocterm run -- CMD`, or after `rocterm env`. Watching works meanwhile."

@@ -58,6 +58,14 @@ void ring_ask_for_snapshot(struct ring *ring) {
     call_writer(ring);
 }
 
+struct ring_positions ring_written(struct ring *ring) {
+    struct ring_positions written;
+    written.endings = LOAD(&ring->endings_written);
+    written.launches = LOAD(&ring->launches_written);
+    written.events = LOAD(&ring->events_written);
+    return written;
+}
+
 int64_t ring_read_events(struct ring_viewer *viewer, char *events) {
     struct ring *ring = viewer->ring;
     uint64_t from = viewer->events_read, size = LOAD(&ring->events_written) - from;

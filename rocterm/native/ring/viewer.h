@@ -18,6 +18,11 @@ bool ring_call(struct ring *ring, int64_t wait_ns);
 bool ring_has_ended(struct ring *ring);
 void ring_ask_for_snapshot(struct ring *ring);
 
+struct ring_positions {
+    uint64_t launches, endings, events;
+};
+struct ring_positions ring_written(struct ring *ring);
+
 /* Copies whole events, RING_EVENT_BYTES at most, and gives their size. -1: some were overwritten unread. */
 int64_t ring_read_events(struct ring_viewer *viewer, char *events);
 

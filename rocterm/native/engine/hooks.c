@@ -1,0 +1,108 @@
+/* The functions that we put in the runtime's core table. Each ends up calling the one that it replaced. */
+#include "engine.h"
+
+struct core_table unhooked;
+static bool installed;
+
+#define NEXT(slot, hook) ((__typeof__(&hook))PEEK(&unhooked.slots[slot]))
+#define OBSERVING() (__builtin_expect(PEEK(&engine_level) != ROCTERM_IDLE, 0))
+
+#define ADD_HOOK(order)                                                                                      \
+    static uint64_t add_write_index##order(struct aql_queue *hsa, uint64_t count) {                          \
+        __auto_type next = NEXT(SLOT_ADD_WRITE_INDEX + order, add_write_index##order);                       \
+        return OBSERVING() ? launches_add(next, hsa, count) : next(hsa, count);                              \
+    }
+
+#define CAS_HOOK(order)                                                                                      \
+    static uint64_t cas_write_index##order(struct aql_queue *hsa, uint64_t expected, uint64_t value) {       \
+        if (OBSERVING()) queue_adopt(hsa);                                                                   \
+        uint64_t found = NEXT(SLOT_CAS_WRITE_INDEX + order, cas_write_index##order)(hsa, expected, value);   \
+        if (OBSERVING() && found == expected && value > found) launches_claim(hsa, found, value - found);    \
+        return found;                                                                                        \
+    }
+
+#define STORE_INDEX_HOOK(order)                                                                              \
+    static void store_write_index##order(struct aql_queue *hsa, uint64_t value) {                            \
+        uint64_t before = OBSERVING() ? LOAD(&hsa->write_index) : value;                                     \
+        if (value > before) launches_claim(hsa, before, value - before);                                     \
+        NEXT(SLOT_STORE_WRITE_INDEX + order, store_write_index##order)(hsa, value);                          \
+    }
+
+#define SIGNAL_HOOK(order)                                                                                   \
+    static void signal_store##order(struct aql_signal *signal, int64_t value) {                              \
+        if (OBSERVING()) launches_before_store(signal, value);                                               \
+        NEXT(SLOT_SIGNAL_STORE + order, signal_store##order)(signal, value);                                 \
+    }
+
+ADD_HOOK(0) ADD_HOOK(1) ADD_HOOK(2) ADD_HOOK(3)
+CAS_HOOK(0) CAS_HOOK(1) CAS_HOOK(2) CAS_HOOK(3)
+STORE_INDEX_HOOK(0) STORE_INDEX_HOOK(1)
+SIGNAL_HOOK(0) SIGNAL_HOOK(1)
+
+static int queue_create(uint64_t agent, uint32_t size, uint32_t type, void *on_error, void *argument,
+                        uint32_t scratch, uint32_t lds, struct aql_queue **created) {
+    int status = NEXT(SLOT_QUEUE_CREATE, queue_create)(agent, size, type, on_error, argument, scratch, lds, created);
+    if (status == STATUS_OK) queue_created(*created, agent);
+    return status;
+}
+
+static int queue_destroy(struct aql_queue *hsa) {
+    if (hsa) queue_destroying(hsa);
+    return NEXT(SLOT_QUEUE_DESTROY, queue_destroy)(hsa);
+}
+
+static int executable_freeze(uint64_t executable, const char *options) {
+    int status = NEXT(SLOT_EXECUTABLE_FREEZE, executable_freeze)(executable, options);
+    if (status == STATUS_OK) code_frozen(executable);
+    return status;
+}
+
+static int executable_destroy(uint64_t executable) {
+    code_before_destroy(executable);
+    int status = NEXT(SLOT_EXECUTABLE_DESTROY, executable_destroy)(executable);
+    code_after_destroy();
+    return status;
+}
+
+static int shut_down(void) {
+    engine_before_shut_down();
+    int status = NEXT(SLOT_SHUT_DOWN, shut_down)();
+    if (!runtime_is_open(&runtime)) installed = false; /* the runtime has reset its table */
+    engine_after_shut_down();
+    return status;
+}
+
+/* In order: we must hear that a thing is destroyed before we can learn of it, and of a doorbell before a claim. */
+static const struct {
+    int slot;
+    void *function;
+} HOOKS[] = {
+    {SLOT_SHUT_DOWN, shut_down},
+    {SLOT_QUEUE_DESTROY, queue_destroy},
+    {SLOT_EXECUTABLE_DESTROY, executable_destroy},
+    {SLOT_QUEUE_CREATE, queue_create},
+    {SLOT_EXECUTABLE_FREEZE, executable_freeze},
+    {SLOT_SIGNAL_STORE, signal_store0},
+    {SLOT_SIGNAL_STORE + 1, signal_store1},
+    {SLOT_STORE_WRITE_INDEX, store_write_index0},
+    {SLOT_STORE_WRITE_INDEX + 1, store_write_index1},
+    {SLOT_CAS_WRITE_INDEX, cas_write_index0},
+    {SLOT_CAS_WRITE_INDEX + 1, cas_write_index1},
+    {SLOT_CAS_WRITE_INDEX + 2, cas_write_index2},
+    {SLOT_CAS_WRITE_INDEX + 3, cas_write_index3},
+    {SLOT_ADD_WRITE_INDEX, add_write_index0},
+    {SLOT_ADD_WRITE_INDEX + 1, add_write_index1},
+    {SLOT_ADD_WRITE_INDEX + 2, add_write_index2},
+    {SLOT_ADD_WRITE_INDEX + 3, add_write_index3},
+};
+
+void hooks_install(struct core_table *table) {
+    if (installed) return; /* as in a forked child */
+    installed = true;
+    unhooked = *table;
+    for (size_t number = 0; number < COUNT_OF(HOOKS); number++) {
+        int slot = HOOKS[number].slot;
+        do STORE(&unhooked.slots[slot], LOAD(&table->slots[slot]));
+        while (!SWAP_IF(&table->slots[slot], unhooked.slots[slot], HOOKS[number].function));
+    }
+}

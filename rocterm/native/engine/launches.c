@@ -1,0 +1,161 @@
+/* What runs on a launching thread. It notes the slots that it claims, and looks at them when it rings the
+ * doorbell. No other thread's packets are touched, so each is seen once and nobody waits. */
+#include "engine.h"
+
+enum { MOST_CLAIMS = 8 };
+
+struct claim {
+    struct queue *queue;
+    const struct aql_signal *doorbell;
+    uint64_t queue_id; /* the entry and the doorbell's address may pass to a new queue */
+    uint64_t next, end;
+    bool ends_in_batch;
+};
+
+struct thread {
+    uint32_t id, count;
+    struct claim claims[MOST_CLAIMS]; /* oldest first */
+};
+
+/* Not in static TLS: that is scarce, and running out of it would make the program's own dlopen fail. */
+static __thread struct thread this_thread;
+
+static struct thread *current_thread(void) {
+    struct thread *thread = &this_thread;
+    __asm__("" : "+r"(thread)); /* or the compiler looks it up again at each use */
+    return thread;
+}
+
+/* A slot that the GPU has taken has lost its type but kept its body. */
+static bool is_dispatch(const struct aql_dispatch *packet) {
+    int type = packet->header & PACKET_TYPE_MASK;
+    bool has_body = packet->workgroup[0] && packet->workgroup[1] && packet->kernel_object;
+    return type == PACKET_DISPATCH || (type == PACKET_INVALID && has_body);
+}
+
+static enum rocterm_timing timing_of(const struct queue *queue, const struct aql_dispatch *packet, bool ends_batch) {
+    if (PEEK(&engine_level) != ROCTERM_TIMING) return ROCTERM_COUNTED;
+    if (packet->completion) return ROCTERM_OWN_SIGNAL;
+    if ((packet->header & PACKET_TYPE_MASK) == PACKET_INVALID) return ROCTERM_TOO_LATE;
+    /* HIP may yet add its own signal to the last packet of a batch. */
+    return ends_batch || !PEEK(&queue->has_timestamps) ? ROCTERM_COUNTED : ROCTERM_IN_FLIGHT;
+}
+
+static void report(struct thread *thread, struct queue *queue, uint64_t index, const struct aql_dispatch *packet,
+                   bool ends_batch) {
+    if (!thread->id) thread->id = syscall(SYS_gettid);
+    if (!PEEK(&queue->some_kernel)) POKE(&queue->some_kernel, packet->kernel_object);
+    struct rocterm_dispatch dispatch = {
+        .queue = &queue->shown,
+        .index = index,
+        .kernel_object = packet->kernel_object,
+        .grid = {packet->grid[0], packet->grid[1], packet->grid[2]},
+        .workgroup = {packet->workgroup[0], packet->workgroup[1], packet->workgroup[2]},
+        .timing = timing_of(queue, packet, ends_batch),
+        .lds = packet->lds,
+        .scratch = packet->scratch,
+        .thread = thread->id,
+    };
+    struct flight *flight = dispatch.timing == ROCTERM_IN_FLIGHT ? timing_attach(queue, &dispatch, packet->header) : NULL;
+    invoke(ROCTERM_DISPATCH, &dispatch);
+    if (flight) timing_release(flight);
+}
+
+/* Looks at the claim's packets before index `until`. */
+static void settle(struct thread *thread, struct claim *claim, uint64_t until) {
+    struct queue *queue = claim->queue;
+    struct aql_queue *hsa = queue->shown.hsa_queue;
+    uint64_t first = claim->next, end = SMALLER(claim->end, until);
+    if (end <= first) return;
+    claim->next = end;
+    for (uint64_t index = first; index < end; index++) {
+        union aql_packet packet = copy_slot(hsa, index);
+        if (may_have_lapped(hsa, index)) {
+            FETCH_ADD(&queue->lost, 1);
+            continue;
+        }
+        const struct rocterm_callback *interceptor = LOAD(&queue->interceptor);
+        if (interceptor)
+            ((rocterm_write_interceptor *)(void *)interceptor->function)(&queue->shown, index, &packet,
+                                                                         interceptor->argument);
+        if (is_dispatch(&packet.dispatch))
+            report(thread, queue, index, &packet.dispatch, claim->ends_in_batch && index + 1 == claim->end);
+    }
+    FETCH_ADD(&queue->settled, end - first);
+}
+
+static bool is_current(const struct claim *claim) {
+    return LOAD(&claim->queue->ready) && PEEK(&claim->queue->shown.id) == claim->queue_id;
+}
+
+static void remove_claim(struct thread *thread, uint32_t place) {
+    for (thread->count--; place < thread->count; place++) thread->claims[place] = thread->claims[place + 1];
+}
+
+/* True if the thread had a claim on that queue. */
+static bool settle_claims(struct thread *thread, const struct aql_signal *doorbell, uint64_t until) {
+    bool any = false;
+    for (uint32_t place = 0; place < thread->count;) {
+        struct claim *claim = &thread->claims[place];
+        bool matches = claim->doorbell == doorbell, current = matches && is_current(claim);
+        if (current) settle(thread, claim, until);
+        any |= current;
+        if (matches && (!current || claim->next == claim->end))
+            remove_claim(thread, place);
+        else
+            place++;
+    }
+    return any;
+}
+
+static void give_up_oldest(struct thread *thread) {
+    const struct claim *oldest = &thread->claims[0];
+    if (is_current(oldest)) {
+        FETCH_ADD(&oldest->queue->lost, oldest->end - oldest->next);
+        FETCH_ADD(&oldest->queue->settled, oldest->end - oldest->next);
+    }
+    remove_claim(thread, 0);
+}
+
+static void note_claim(struct thread *thread, struct queue *queue, uint64_t first, uint64_t count) {
+    const struct aql_queue *hsa = queue->shown.hsa_queue;
+    struct claim *newest = thread->count ? &thread->claims[thread->count - 1] : NULL;
+    if (newest && newest->queue == queue && newest->end == first && is_current(newest)) {
+        newest->end += count;
+        newest->ends_in_batch = count > 1;
+        return;
+    }
+    if (thread->count == MOST_CLAIMS) give_up_oldest(thread);
+    thread->claims[thread->count++] = (struct claim){queue, hsa->doorbell, hsa->id, first, first + count, count > 1};
+}
+
+/* Gives NULL for a queue whose packets we do not look at. Reading device memory would slow every launch. */
+static struct queue *begin_claim(struct thread *thread, struct aql_queue *hsa, uint64_t count) {
+    struct queue *queue = queue_adopt(hsa);
+    if (!queue || queue->in_device_memory || !count) return NULL;
+    /* Packets that the GPU has taken with no doorbell that we saw are about to be overwritten. */
+    if (thread->count) settle_claims(thread, hsa->doorbell, LOAD(&hsa->read_index));
+    FETCH_ADD(&queue->claimed, count);
+    return queue;
+}
+
+uint64_t launches_add(uint64_t (*add)(struct aql_queue *, uint64_t), struct aql_queue *hsa, uint64_t count) {
+    struct thread *thread = current_thread();
+    struct queue *queue = begin_claim(thread, hsa, count);
+    uint64_t first = add(hsa, count);
+    if (queue) note_claim(thread, queue, first, count);
+    return first;
+}
+
+void launches_claim(struct aql_queue *hsa, uint64_t first, uint64_t count) {
+    struct thread *thread = current_thread();
+    struct queue *queue = begin_claim(thread, hsa, count);
+    if (queue) note_claim(thread, queue, first, count);
+}
+
+void launches_before_store(struct aql_signal *signal, uint64_t value) {
+    if (settle_claims(current_thread(), signal, value + 1) || !signal) return;
+    if (signal->kind == SIGNAL_DOORBELL || signal->kind == SIGNAL_LEGACY_DOORBELL) queue_adopt(signal->queue);
+}
+
+void launches_forget_in_child(void) { this_thread = (struct thread){0}; }

@@ -1,0 +1,181 @@
+/* The queues that we know. A launching thread can find or add one without a lock. */
+#include "engine.h"
+
+struct queue queues[MOST_QUEUES];
+static struct queue *hints[MOST_QUEUES]; /* by id */
+static uint32_t entries_used;
+static struct subscribers subscribers;
+
+static struct queue *find(const struct aql_queue *hsa) {
+    for (struct queue *queue = queues, *end = queues + LOAD(&entries_used); queue < end; queue++)
+        if (LOAD(&queue->hsa) == hsa) return queue;
+    return NULL;
+}
+
+static bool is_in_device_memory(const void *pointer) {
+    struct pointer_info info = {.size = sizeof info};
+    return !runtime.pointer_info(pointer, &info, NULL, NULL, NULL) && runtime_gpu_number(info.owner) >= 0;
+}
+
+static uint64_t agent_of(struct aql_queue *hsa) {
+    uint64_t agent;
+    return runtime.queue_get_info && !runtime.queue_get_info(hsa, QUEUE_AGENT, &agent) ? agent : runtime_only_gpu();
+}
+
+/* Threads that race to add one queue all try the same free entry first, so only one of them wins. */
+static struct queue *take_entry(struct aql_queue *hsa, bool *is_new) {
+    struct queue *queue = find(hsa);
+    *is_new = false;
+    for (uint32_t number = 0; !queue && number < MOST_QUEUES; number++) {
+        SWAP_IF(&entries_used, number, number + 1);
+        *is_new = SWAP_IF(&queues[number].hsa, NULL, hsa);
+        if (LOAD(&queues[number].hsa) == hsa) queue = &queues[number];
+    }
+    return queue;
+}
+
+static struct queue *add(struct aql_queue *hsa, uint64_t agent) {
+    engine_runtime_is_in_use();
+    /* The slow part comes first, since other threads go unobserved while the entry is half filled in. */
+    bool in_device_memory = is_in_device_memory(hsa->ring), is_new;
+    int32_t gpu = runtime_gpu_number(agent);
+    uint64_t written = LOAD(&hsa->write_index);
+    struct queue *queue = take_entry(hsa, &is_new);
+    if (!is_new) return queue;
+    queue->in_device_memory = in_device_memory;
+    queue->has_timestamps = LOAD(&hsa->properties) & QUEUE_PROFILING;
+    queue->shown.hsa_queue = hsa;
+    POKE(&queue->shown.id, hsa->id);
+    queue->shown.agent = agent;
+    queue->shown.gpu = gpu;
+    queue->shown.size = hsa->size;
+    queue->interceptor = NULL;
+    queue->some_kernel = queue->lost = 0;
+    queue->claimed = queue->settled = written;
+    STORE(&queue->ready, true);
+    ring_wake();
+    return queue;
+}
+
+static __attribute__((noinline)) struct queue *adopt_slowly(struct aql_queue *hsa) {
+    struct queue *queue = find(hsa);
+    if (!queue) queue = add(hsa, agent_of(hsa));
+    if (queue) STORE(&hints[hsa->id % MOST_QUEUES], queue);
+    return queue;
+}
+
+struct queue *queue_adopt(struct aql_queue *hsa) {
+    struct queue *queue = LOAD(&hints[hsa->id % MOST_QUEUES]);
+    if (!queue || LOAD(&queue->hsa) != hsa) queue = adopt_slowly(hsa);
+    return queue && LOAD(&queue->ready) ? queue : NULL;
+}
+
+struct queue *queue_of(const struct rocterm_queue *shown) {
+    return (struct queue *)((char *)shown - offsetof(struct queue, shown));
+}
+
+struct queue *queue_after(struct queue *queue) {
+    for (queue = queue ? queue + 1 : queues; queue < queues + LOAD(&entries_used); queue++)
+        if (LOAD(&queue->ready)) return queue;
+    return NULL;
+}
+
+static void call(const struct rocterm_callback *subscriber, enum rocterm_change change, const void *queue) {
+    ((rocterm_queue_callback *)(void *)subscriber->function)(change, queue, subscriber->argument);
+}
+
+static void announce(struct queue *queue) {
+    if (queue->announced) return;
+    queue->announced = true;
+    subscribers_tell(&subscribers, call, ROCTERM_ADDED, &queue->shown);
+}
+
+/* HIP has the GPU stamp times on every queue. Other programs leave that to us. */
+static void tend(struct queue *queue) {
+    if (!queue->shown.agent && PEEK(&queue->some_kernel)) {
+        queue->shown.agent = code_agent_at(PEEK(&queue->some_kernel));
+        queue->shown.gpu = runtime_gpu_number(queue->shown.agent);
+    }
+    if (PEEK(&engine_level) == ROCTERM_TIMING && !queue->in_device_memory) {
+        if (!(LOAD(&queue->hsa->properties) & QUEUE_PROFILING)) runtime.set_profiler_enabled(queue->hsa, true);
+        if (!queue->has_timestamps) POKE(&queue->has_timestamps, LOAD(&queue->hsa->properties) & QUEUE_PROFILING);
+    }
+    announce(queue);
+}
+
+void queues_tend(void) {
+    for (struct queue *queue = NULL; (queue = queue_after(queue));) tend(queue);
+}
+
+void queue_created(struct aql_queue *hsa, uint64_t agent) {
+    engine_lock();
+    struct queue *queue = add(hsa, agent);
+    if (PEEK(&engine_level) == ROCTERM_TIMING && engine_may_call_runtime()) timing_stock_signals();
+    if (queue && LOAD(&queue->ready)) tend(queue);
+    engine_unlock();
+}
+
+static void release(struct queue *queue) {
+    announce(queue);
+    queue->announced = false;
+    subscribers_tell(&subscribers, call, ROCTERM_REMOVED, &queue->shown);
+    STORE(&queue->ready, false);
+    queue->all_ended_before = 0;
+    queue->sampling = (struct sampling){0};
+    STORE(&queue->hsa, NULL);
+}
+
+void queue_destroying(struct aql_queue *hsa) {
+    engine_lock();
+    for (struct queue *queue = NULL; (queue = queue_after(queue));) {
+        if (queue->hsa != hsa) continue;
+        if (engine_may_call_runtime()) {
+            tend(queue);
+            timing_collect();
+        }
+        timing_abandon(queue);
+        release(queue);
+    }
+    engine_unlock();
+}
+
+void queues_forget(void) {
+    for (struct queue *queue = NULL; (queue = queue_after(queue));) release(queue);
+}
+
+void queues_forget_in_child(void) {
+    memset(queues, 0, entries_used * sizeof *queues);
+    entries_used = 0;
+}
+
+int queues_iterate(rocterm_queue_callback *callback, void *argument) {
+    if (!callback) return ROCTERM_INVALID;
+    engine_lock();
+    for (struct queue *queue = NULL; (queue = queue_after(queue));)
+        if (queue->announced) callback(ROCTERM_ADDED, &queue->shown, argument);
+    engine_unlock();
+    return ROCTERM_OK;
+}
+
+int queues_add_callback(rocterm_queue_callback *callback, void *argument) {
+    engine_lock();
+    int status = subscribers_add(&subscribers, callback, argument);
+    if (status == ROCTERM_OK) queues_iterate(callback, argument);
+    engine_unlock();
+    return status;
+}
+
+int queues_remove_callback(rocterm_queue_callback *callback, void *argument) {
+    return subscribers_remove(&subscribers, callback, argument);
+}
+
+int queues_set_interceptor(uint64_t id, rocterm_write_interceptor *interceptor, void *argument) {
+    const struct rocterm_callback *pair = interceptor ? callback_pair(interceptor, argument) : NULL;
+    if (interceptor && !pair) return ROCTERM_NO_ROOM;
+    engine_lock();
+    struct queue *queue = queue_after(NULL);
+    while (queue && queue->shown.id != id) queue = queue_after(queue);
+    if (queue) STORE(&queue->interceptor, pair);
+    engine_unlock();
+    return queue ? ROCTERM_OK : ROCTERM_NOT_FOUND;
+}

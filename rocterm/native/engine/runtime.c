@@ -1,0 +1,124 @@
+/* The runtime's functions, and what it says of itself and its GPUs. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "engine.h"
+
+enum { NEWEST_ROOT_TABLE = 3, NEWEST_CORE_TABLE = 2 };
+
+struct runtime runtime;
+
+static bool refuse(const char *cause) {
+    char problem[RING_TEXT_BYTES];
+    snprintf(problem, sizeof problem, "%s Watch this process with `rocterm attach`, or upgrade rocterm.", cause);
+    ring_set_problem(problem);
+    return false;
+}
+
+static bool refuse_version(const char *table, const struct table_version *version) {
+    char cause[160];
+    snprintf(cause, sizeof cause, "The GPU runtime's %s table has version %u.%u, which rocterm does not know.", table,
+             version->major, version->step);
+    return refuse(cause);
+}
+
+static bool is_within(const struct table_version *version, uint32_t newest, size_t size) {
+    return version->major >= 1 && version->major <= newest && version->size >= size;
+}
+
+bool runtime_knows(const struct root_table *table) {
+    if (!is_within(&table->version, NEWEST_ROOT_TABLE, sizeof *table)) return refuse_version("API", &table->version);
+    const struct table_version *core = &table->core->version;
+    return is_within(core, NEWEST_CORE_TABLE, sizeof *table->core) || refuse_version("core", core);
+}
+
+/* By name, since the AMD extension table's slots have moved between releases. */
+bool runtime_bind(const struct root_table *table, struct runtime *bound) {
+    Dl_info library;
+    bound->library = NULL;
+    if (dladdr(table, &library)) bound->library = dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    if (!bound->library) return refuse("The GPU runtime is not a shared library.");
+    bool whole = true;
+#define BIND(member, name) (whole &= (bound->member = dlsym(bound->library, name)) != NULL)
+    BIND(system_get_info, "hsa_system_get_info");
+    BIND(iterate_agents, "hsa_iterate_agents");
+    BIND(agent_get_info, "hsa_agent_get_info");
+    BIND(get_extension_table, "hsa_system_get_major_extension_table");
+    BIND(executable_get_info, "hsa_executable_get_info");
+    BIND(signal_create, "hsa_amd_signal_create");
+    BIND(set_profiler_enabled, "hsa_amd_profiling_set_profiler_enabled");
+    BIND(get_dispatch_time, "hsa_amd_profiling_get_dispatch_time");
+    BIND(pointer_info, "hsa_amd_pointer_info");
+    bound->queue_get_info = dlsym(bound->library, "hsa_amd_queue_get_info");
+    bound->name = library.dli_fname;
+    return whole || refuse("The GPU runtime lacks functions that rocterm needs.");
+}
+
+bool runtime_is_open(const struct runtime *bound) {
+    uint64_t frequency;
+    return bound->system_get_info(SYSTEM_TIMESTAMP_FREQUENCY, &frequency) != STATUS_NOT_INITIALIZED;
+}
+
+/* The runtime says that it is open from the start of hsa_init. Loaded code shows that it has finished. */
+bool runtime_has_loaded_code(const struct runtime *bound) {
+    struct r_debug *loaded = dlsym(bound->library, "_amdgpu_r_debug");
+    return loaded && LOAD(&loaded->r_map);
+}
+
+void runtime_describe(void) {
+    char path[PATH_MAX], text[PATH_MAX + RING_TEXT_BYTES];
+    const char *version = "unknown version";
+    runtime.system_get_info(SYSTEM_BUILD_VERSION, &version);
+    snprintf(text, sizeof text, "%s (ROCr %s)", realpath(runtime.name, path) ? path : runtime.name, version);
+    ring_set_runtime(text);
+}
+
+struct census {
+    int32_t cpus, gpus;
+    uint64_t last_gpu;
+};
+
+static int device_of(uint64_t agent) {
+    int device = -1;
+    runtime.agent_get_info(agent, AGENT_DEVICE, &device);
+    return device;
+}
+
+static int count_agent(uint64_t agent, void *argument) {
+    struct census *census = argument;
+    int device = device_of(agent);
+    census->cpus += device == DEVICE_CPU;
+    census->gpus += device == DEVICE_GPU;
+    if (device == DEVICE_GPU) census->last_gpu = agent;
+    return STATUS_OK;
+}
+
+static struct census take_census(void) {
+    struct census census = {0};
+    runtime.iterate_agents(count_agent, &census);
+    return census;
+}
+
+/* The driver numbers its CPUs first. Its numbers hold when ROCR_VISIBLE_DEVICES hides some GPUs. */
+int32_t runtime_gpu_number(uint64_t agent) {
+    int32_t node;
+    if (!agent || device_of(agent) != DEVICE_GPU || runtime.agent_get_info(agent, AGENT_DRIVER_NODE, &node)) return -1;
+    int32_t number = node - take_census().cpus;
+    return number < 0 ? 0 : number; /* an APU's two halves can share a node */
+}
+
+uint64_t runtime_only_gpu(void) {
+    struct census census = take_census();
+    return census.gpus == 1 ? census.last_gpu : 0;
+}
+
+bool copy_safely(void *to, const void *from, size_t size) {
+    int programs_errno = errno;
+    struct iovec local = {to, size}, remote = {(void *)from, size};
+    bool copied = process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == (ssize_t)size;
+    errno = programs_errno;
+    return copied;
+}

@@ -1,0 +1,111 @@
+/* Tells the viewers of each queue: its indices, the packets at its head, and how much of it we have not seen. */
+#include "engine.h"
+
+#define INTERVAL (90 * MILLISECOND) /* a little under the longest sleep with viewers */
+#define STILL_AFTER (500 * MILLISECOND)
+
+/* What a moving queue holds is stale at once. Of a stuck one, a viewer wants enough to say what it waits for. */
+enum { PACKETS_IF_MOVING = 8, PACKETS_IF_STILL = 128, SIGNALS_IN_PACKET = 6 };
+
+static union aql_packet packets[1 + PACKETS_IF_STILL];
+static struct ring_signal signals[COUNT_OF(packets) * SIGNALS_IN_PACKET];
+
+/* The program may have destroyed a signal that an old packet names. */
+static void note_signal(struct ring_queue *sample, uint64_t handle) {
+    struct ring_signal *signal = &signals[sample->signals];
+    signal->handle = handle;
+    const char *value = (const char *)handle + offsetof(struct aql_signal, value);
+    if (handle && copy_safely(&signal->value, value, sizeof signal->value)) sample->signals++;
+}
+
+static int signals_waited_on(const struct aql_barrier *packet) {
+    int type = packet->header & PACKET_TYPE_MASK;
+    if (type == PACKET_DISPATCH) return 0;
+    if (packet->vendor_format) return type <= PACKET_INVALID && packet->vendor_format == VENDOR_BARRIER_VALUE;
+    return COUNT_OF(packet->waits_on);
+}
+
+static void copy_packets(struct ring_queue *sample, const struct aql_queue *hsa, bool is_still) {
+    uint64_t most = SMALLER(is_still ? PACKETS_IF_STILL : PACKETS_IF_MOVING, hsa->size - 1);
+    uint64_t end = SMALLER(sample->write_index, sample->read_index + most);
+    /* The packet before the head may still be running. In a full queue its slot has been taken again. */
+    bool has_previous = sample->read_index && sample->write_index - sample->read_index < hsa->size;
+    sample->first_packet = sample->read_index - has_previous;
+    for (uint64_t index = sample->first_packet; index < end; index++) {
+        union aql_packet *packet = &packets[sample->packets++];
+        *packet = copy_slot(hsa, index);
+        if (!is_still && index > sample->read_index) continue;
+        note_signal(sample, packet->dispatch.completion);
+        for (int number = 0; number < signals_waited_on(&packet->barrier); number++)
+            note_signal(sample, packet->barrier.waits_on[number]);
+    }
+}
+
+static uint64_t present_spell(void) { return PEEK(&engine_level) == ROCTERM_IDLE ? 0 : engine_spell; }
+
+static uint64_t excess(uint64_t more, uint64_t less) { return more > less ? more - less : 0; }
+
+static void read_counters(struct ring_queue *sample, struct queue *queue) {
+    struct sampling *sampling = &queue->sampling;
+    uint64_t lost_before = LOAD(&queue->lost), settled = LOAD(&queue->settled);
+    sample->read_index = LOAD(&queue->hsa->read_index);
+    sample->write_index = LOAD(&queue->hsa->write_index);
+    uint64_t claimed = LOAD(&queue->claimed), lost = LOAD(&queue->lost);
+    sample->unseen_at_least = excess(sample->write_index, claimed) + lost_before;
+    sample->unseen_at_most = excess(sample->write_index, settled) + lost;
+    sample->spell = present_spell();
+
+    int64_t now = now_ns();
+    bool drained = sample->read_index >= sample->write_index;
+    if (sample->read_index != sampling->last.read_index || !sampling->moved_at) sampling->moved_at = now;
+    if (sample->spell != sampling->last.spell) sampling->unsettled_at_start = claimed - settled;
+    if (drained && sample->spell && now - sampling->moved_at > STILL_AFTER)
+        sample->unrung = excess(claimed - settled, sampling->unsettled_at_start);
+}
+
+static struct ring_queue look_at(struct queue *queue, uint32_t flags) {
+    struct ring_queue sample = {.id = queue->shown.id, .size = queue->shown.size, .gpu = queue->shown.gpu};
+    sample.flags = flags | (queue->in_device_memory ? RING_QUEUE_IN_DEVICE_MEMORY : 0);
+    if (!engine_may_call_runtime()) return sample;
+    sample.flags |= RING_QUEUE_SAMPLED;
+    read_counters(&sample, queue);
+    return sample;
+}
+
+static void send(struct queue *queue, struct ring_queue sample) {
+    struct sampling *sampling = &queue->sampling;
+    sampling->last = sample;
+    sampling->sent_at = now_ns();
+    if (sample.flags & RING_QUEUE_SAMPLED)
+        copy_packets(&sample, queue->hsa, sampling->sent_at - sampling->moved_at > STILL_AFTER);
+    struct iovec parts[] = {
+        {&sample, sizeof sample},
+        {packets, sample.packets * sizeof *packets},
+        {signals, sample.signals * sizeof *signals},
+    };
+    ring_write_event(RING_QUEUE, parts, COUNT_OF(parts));
+}
+
+void sample_send(struct queue *queue, uint32_t flags) { send(queue, look_at(queue, flags)); }
+
+/* A signal's value can change while the indices do not, so a queue that has not moved is sent now and then. */
+static bool is_news(const struct queue *queue, const struct ring_queue *sample, int64_t now) {
+    const struct sampling *sampling = &queue->sampling;
+    if (memcmp(sample, &sampling->last, sizeof *sample)) return true;
+    bool may_be_waiting = sample->read_index < sample->write_index || now - sampling->moved_at < 2 * STILL_AFTER;
+    return now - sampling->sent_at > (may_be_waiting ? STILL_AFTER : 4 * STILL_AFTER);
+}
+
+void samples_send_due(bool all) {
+    static int64_t looked_at;
+    static uint64_t spell;
+    int64_t now = now_ns();
+    if (!all && now - looked_at < INTERVAL && spell == present_spell()) return;
+    looked_at = now;
+    spell = present_spell();
+    for (struct queue *queue = NULL; (queue = queue_after(queue));) {
+        if (!queue->announced) continue;
+        struct ring_queue sample = look_at(queue, 0);
+        if (all || is_news(queue, &sample, now)) send(queue, sample);
+    }
+}

@@ -1,0 +1,205 @@
+"""A viewer's hold on the ring that a target shares. ring/layout.h describes the ring itself."""
+
+import contextlib
+import enum
+import errno
+import fcntl
+import functools
+import mmap
+import os
+import secrets
+import threading
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cffi
+
+from rocterm.model.errors import RoctermError
+from rocterm.model.text import printable
+from rocterm.model.units import SECOND
+from rocterm.native.paths import PACKAGE, built
+from rocterm.process.handle import Process
+
+RING_LINK = "/memfd:rocterm-ring (deleted)"
+SECONDS_BETWEEN_BEATS = 0.25
+WAIT_FOR_WRITER = 2 * SECOND
+
+ffi: Any = cffi.FFI()
+ffi.cdef("".join((PACKAGE / "native/ring" / name).read_text() for name in ("layout.h", "viewer.h")))
+
+
+@functools.cache
+def native() -> Any:
+    return ffi.dlopen(str(built("librocterm_ring.so")))
+
+
+class Level(enum.IntEnum):
+    IDLE = 0
+    COUNTING = 1
+    TIMING = 2
+
+
+class Positions(NamedTuple):
+    launches: int
+    endings: int
+    events: int
+
+
+_SCARCE = {
+    errno.EMFILE: ("has too few free file descriptors", "Raise its `ulimit -n`"),
+    errno.ENFILE: ("found the system out of file descriptors", "Raise fs.file-max"),
+    errno.EFBIG: ("has a file size limit that is smaller than the ring", "Raise its `ulimit -f`"),
+    errno.ENOMEM: ("has no memory to spare for the ring", "Raise its `ulimit -v` or its memory limit"),
+    errno.EAGAIN: ("may not start another thread", "Raise its `ulimit -u` or `ulimit -v`, or its pids limit"),
+}
+
+
+def engine_is_off(pid: int, error: int) -> RoctermError:
+    unusual = f"could not make the ring ({errno.errorcode.get(error, error)})", "Allow it memfd_create"
+    cause, advice = _SCARCE.get(error, unusual)
+    return RoctermError(
+        f"The engine has turned itself off: process {pid} {cause}.", f"{advice} and try again."
+    )
+
+
+def _not_a_ring(pid: int) -> RoctermError:
+    return RoctermError(f"What process {pid} offers is not a ring of rocterm's.", "Watch it without tracing.")
+
+
+def _is_memfd(descriptor: int) -> bool:
+    with os.fdopen(os.memfd_create("rocterm")) as sample:
+        return os.fstat(descriptor).st_dev == os.fstat(sample.fileno()).st_dev
+
+
+def _map(descriptor: int, pid: int) -> mmap.mmap | None:
+    """None while the writer is still setting it up. A file that could shrink would crash us."""
+    if not _is_memfd(descriptor):
+        raise _not_a_ring(pid)
+    sealed = fcntl.fcntl(descriptor, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK
+    magic, version = ffi.from_buffer("uint32_t[2]", os.pread(descriptor, 8, 0).ljust(8, b"\0"))
+    if not sealed or not magic:
+        return None
+    if magic == native().RING_MAGIC and version != native().RING_VERSION:
+        raise RoctermError(
+            f"Process {pid} has the engine of another rocterm release (ring version {version}, not "
+            f"{native().RING_VERSION}), and an engine cannot be replaced.",
+            "Trace it with that release, or watch it with this one.",
+        )
+    if magic != native().RING_MAGIC or os.fstat(descriptor).st_size != ffi.sizeof("struct ring"):
+        raise _not_a_ring(pid)
+    return mmap.mmap(descriptor, ffi.sizeof("struct ring"))
+
+
+class Ring:
+    """While it is open, a thread keeps up a heartbeat. Methods are safe on any thread."""
+
+    def __init__(self, memory: mmap.mmap, pid: int, handed_over: bool) -> None:
+        self.pid = pid
+        # The memory stays mapped for as long as anything refers to this, so closing can never pull it away.
+        self.shared = ffi.from_buffer("struct ring *", memory)
+        self.viewer = ffi.new("struct ring_viewer *", [self.shared, secrets.randbits(64) | 2])
+        self.traced_from: Positions | None = None  # where the next reader starts
+        self._closed = threading.Event()
+        self._lock = threading.Lock()
+        if handed_over:
+            self.traced_from = Positions(0, 0, 0)
+            self.viewer.level, self.viewer.reading = Level.TIMING, True
+            native().ring_take_handed_seat(self.viewer)
+        if not self.beat():
+            raise RoctermError(
+                f"Process {pid} already has {native().RING_VIEWERS} viewers.", "Close one and try again."
+            )
+        threading.Thread(target=self._keep_beating, name="rocterm-heartbeat", daemon=True).start()
+
+    @classmethod
+    def from_fd(cls, descriptor: int, pid: int) -> "Ring":
+        """One that was handed over, and has been timing from the start. The caller keeps `descriptor`."""
+        try:
+            memory = _map(descriptor, pid)
+        except OSError:
+            memory = None
+        if memory is None:
+            raise _not_a_ring(pid)
+        return cls(memory, pid, handed_over=True)
+
+    @classmethod
+    def find(cls, process: Process) -> "Ring | None":
+        """The ring of the engine in `process`, if it has one. The engine stays idle until `set_tracing`."""
+        for number in [number for number, link in process.descriptors().items() if link == RING_LINK]:
+            try:
+                memory = _map_theirs(process, number)
+            except FileNotFoundError:
+                continue
+            except PermissionError:
+                raise process.refusal() from None
+            except OSError:
+                raise _not_a_ring(process.pid) from None
+            if memory is not None:
+                return cls(memory, process.pid, handed_over=False)
+        return None
+
+    def __enter__(self) -> "Ring":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Lets the engine go idle, unless it has other viewers."""
+        with self._lock:
+            self._closed.set()
+            native().ring_leave(self.viewer)
+
+    def beat(self) -> bool:
+        with self._lock:
+            return not self._closed.is_set() and bool(native().ring_beat(self.viewer))
+
+    def _keep_beating(self) -> None:
+        while not self._closed.wait(SECONDS_BETWEEN_BEATS) and not self.ended:
+            self.beat()
+
+    @property
+    def level(self) -> Level:
+        return Level(self.viewer.level)
+
+    def set_level(self, level: Level) -> None:
+        """Returns once the engine has followed, or after two seconds if the process is stopped."""
+        if level and not self.level and not self.viewer.reading:
+            self.traced_from = self.positions()
+        self.viewer.level = level
+        self.beat()
+        native().ring_call(self.shared, WAIT_FOR_WRITER)
+
+    def set_tracing(self, on: bool) -> None:
+        self.set_level(Level.TIMING if on else Level.IDLE)
+
+    def positions(self) -> Positions:
+        """Read so that each launch that these endings end, and its code object, is within them too."""
+        written = native().ring_written(self.shared)
+        return Positions(written.launches, written.endings, written.events)
+
+    @property
+    def ended(self) -> bool:
+        """The process has ended, or has replaced its program. What it wrote can still be read."""
+        return bool(native().ring_has_ended(self.shared))
+
+    @property
+    def runtime(self) -> str | None:
+        """The path and version of the GPU runtime, once the engine has hooked one."""
+        return printable(ffi.string(self.shared.runtime)) or None
+
+    @property
+    def problem(self) -> str | None:
+        """Whole sentences on what the engine cannot do."""
+        return printable(ffi.string(self.shared.problem)) or None
+
+
+def _map_theirs(process: Process, number: int) -> mmap.mmap | None:
+    # We may be root. Pin the file first, so that the target cannot swap in one that it may not write.
+    with contextlib.ExitStack() as descriptors:
+        descriptors.callback(os.close, pinned := process.open_entry(f"fd/{number}", os.O_PATH))
+        path = Path(f"/proc/self/fd/{pinned}")
+        if str(path.readlink()) != RING_LINK or not _is_memfd(pinned):
+            return None
+        descriptors.callback(os.close, opened := os.open(path, os.O_RDWR))
+        return _map(opened, process.pid)

@@ -1,0 +1,110 @@
+"""Reads a ring's events, and its dispatches in whole arrays."""
+
+import struct
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from rocterm.model.records import DISPATCH, Records
+from rocterm.native.ring import Ring, ffi, native
+
+EVENT = struct.Struct("<IIqQ")  # struct ring_event
+
+KernelKeys = Callable[[npt.NDArray[np.uint64]], npt.NDArray[np.uint32]]
+QueueKeys = Callable[[npt.NDArray[np.uint32]], npt.NDArray[np.uint32]]
+
+
+class Event(NamedTuple):
+    kind: int
+    time: int
+    launches: int  # how many had been written by then
+    body: memoryview
+
+    def fields(self, name: str) -> Any:
+        """The struct at the start of the body. Raises ValueError if the body is too short."""
+        if len(self.body) < ffi.sizeof(f"struct {name}"):
+            raise ValueError(name)
+        return ffi.from_buffer(f"struct {name} *", self.body)
+
+    def after(self, name: str) -> memoryview:
+        return self.body[ffi.sizeof(f"struct {name}") :]
+
+
+def _pointer(kind: str, array: npt.NDArray[Any]) -> Any:
+    return ffi.cast(f"{kind} *", array.ctypes.data)
+
+
+class RingReader:
+    """Starts where tracing was last turned on. A ring has one reader at a time, on one thread."""
+
+    def __init__(self, ring: Ring) -> None:
+        self._ring = ring
+        start, ring.traced_from = ring.traced_from or ring.positions(), None
+        room = native().RING_HELD
+        # The pages of these are not touched until a backlog needs them.
+        self._held = np.empty(room, DISPATCH)
+        self._kernels, self._queues = np.empty(room, np.uint64), np.empty(room, np.uint32)
+        self._hash_table = np.empty((2, room), np.uint32)
+        self._joiner = ffi.new("struct ring_joiner *", [ring.shared, [start.launches], [start.endings]])
+        self._joiner.held = _pointer("struct ring_dispatch", self._held)
+        self._joiner.buckets, self._joiner.links = (_pointer("uint32_t", row) for row in self._hash_table)
+        self._copied = np.empty(native().RING_EVENT_BYTES, np.uint8)
+        self._unparsed: deque[memoryview] = deque()
+        if not ring.viewer.reading:  # one that was handed over has been sending events from the start
+            ring.viewer.events_read, ring.viewer.reading = ring.positions().events, True
+            ring.beat()
+            native().ring_ask_for_snapshot(ring.shared)
+
+    def close(self) -> None:
+        self._ring.viewer.reading = False
+        self._ring.beat()
+
+    def fetch_events(self) -> bool:
+        """Copies out the events that are new. False if some were lost, and then a snapshot will follow."""
+        size = native().ring_read_events(self._ring.viewer, _pointer("char", self._copied))
+        self._ring.beat()
+        if size < 0:
+            native().ring_ask_for_snapshot(self._ring.shared)
+        elif size:
+            self._unparsed.append(memoryview(self._copied[:size].tobytes()))
+        return bool(size >= 0)
+
+    @property
+    def has_events(self) -> bool:
+        return bool(self._unparsed)
+
+    def next_event(self) -> Event:
+        """Raises ValueError, and skips the rest of what was fetched with it, if it is cut short."""
+        data = self._unparsed.popleft()
+        kind, size, time, launches = EVENT.unpack(data[: EVENT.size].tobytes().ljust(EVENT.size, b"\xff"))
+        if (end := EVENT.size + size) > len(data):
+            raise ValueError("an event is cut short")
+        if end < len(data):
+            self._unparsed.appendleft(data[end:])
+        return Event(kind, time, launches, data[EVENT.size : end])
+
+    def unread_launches(self, until: int) -> int:
+        return max(until - int(self._joiner.launches.position), 0)
+
+    def read_launches(self, until: int, kernel_keys: KernelKeys, queue_keys: QueueKeys, last: bool) -> None:
+        """Names each one now, since by the time that it ends its kernel's address may mean another."""
+        kernels, queues = _pointer("uint64_t", self._kernels), _pointer("uint32_t", self._queues)
+        if added := native().ring_read_launches(self._joiner, until, last, kernels, queues):
+            new = self._held[self._joiner.count - added : self._joiner.count]
+            new["kernel"], new["queue"] = kernel_keys(self._kernels[:added]), queue_keys(self._queues[:added])
+
+    def read_endings(self, until: int, last: bool) -> None:
+        native().ring_read_endings(self._joiner, until, last)
+
+    def take_dispatches(self, last: bool) -> Records:
+        """Those that have ended or are untimed. With `last`, those in flight too, as unfinished."""
+        ready = np.empty(self._joiner.count, DISPATCH)
+        count = native().ring_take_ready(self._joiner, last, _pointer("struct ring_dispatch", ready))
+        return ready[:count] if 2 * count > len(ready) else ready[:count].copy()
+
+    def take_dropped(self) -> int:
+        dropped, self._joiner.dropped = self._joiner.dropped, 0
+        return int(dropped)

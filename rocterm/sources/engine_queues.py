@@ -1,0 +1,150 @@
+"""Turns the engine's reports on queues into samples, and works out what went by unseen."""
+
+import struct
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from rocterm.model.queues import Packet, QueueSample
+from rocterm.model.records import MAX_QUEUES, Records
+from rocterm.native.ring import native
+from rocterm.native.ring_reader import Event
+from rocterm.sources import aql
+from rocterm.sources.catalog import Catalog, Keys
+
+SIGNAL = struct.Struct("<Qq")  # struct ring_signal
+MAX_PACKETS = 256
+MAX_INDEX = 1 << 48
+MAX_GPU = 1023
+# A few launches are in hand whenever tracing is turned on, so a handful unseen is no sign of a bypass.
+UNSEEN_TO_EXPLAIN = 16
+
+IN_DEVICE_MEMORY = "Its ring is in GPU memory, which is slow to read, so its packets are counted as missed."
+BYPASSED = "Some of its packets bypass the runtime's functions, so they are counted as missed."
+RUNG_DIRECTLY = "Its doorbell is rung without the runtime, so its dispatches are counted late and not timed."
+
+
+@dataclass
+class _Tally:
+    key: int
+    unseen: int | None = None  # how many of the engine's count are accounted for
+    spell: int = 0
+    unseen_before_spell: int = 0
+    unrung: int = 0
+
+
+class EngineQueues:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._tallies: dict[int, _Tally] = {}  # by the runtime's id
+        self._unconfirmed: set[int] = set()
+        self._latest: dict[int, Event] = {}  # by key
+        self._missed = 0
+        self._counted_before = np.zeros(MAX_QUEUES, np.uint64)  # by key
+        self._counted_before[list(catalog.counted)] = list(catalog.counted.values())
+        self._reached = self._counted_before.copy()
+
+    def keys(self, ids: npt.NDArray[np.uint32]) -> Keys:
+        lowest, highest = int(ids.min()), int(ids.max())
+        if highest - lowest < MAX_QUEUES:  # as good as always, and much faster than sorting
+            places = (ids - np.uint32(lowest)).astype(np.intp)
+            present = np.flatnonzero(np.bincount(places))
+            table = np.zeros(highest - lowest + 1, np.uint32)
+            table[present] = [self._catalog.queue(lowest + place).key for place in present.tolist()]
+            return table[places]
+        distinct, places = np.unique(ids, return_inverse=True)
+        return np.array([self._catalog.queue(each).key for each in distinct.tolist()], np.uint32)[places]
+
+    def not_yet_counted(self, dispatches: Records) -> Records:
+        queues, indices = dispatches["queue"].astype(np.intp), dispatches["index"]
+        np.maximum.at(self._reached, queues, np.minimum(indices, MAX_INDEX) + np.uint64(1))
+        new = indices >= self._counted_before[queues]
+        return dispatches if new.all() else dispatches.compress(new)
+
+    def begin_snapshot(self) -> None:
+        self._unconfirmed = set(self._tallies)
+
+    def end_snapshot(self) -> None:
+        for queue_id in list(self._unconfirmed):
+            self._destroy(queue_id)
+
+    def update(self, event: Event) -> None:
+        report, kinds = event.fields("ring_queue"), native()
+        if max(report.read_index, report.write_index, report.unseen_at_most, report.unrung) > MAX_INDEX:
+            raise ValueError("an index is out of range")
+        known = {"gpu": report.gpu} if 0 <= report.gpu <= MAX_GPU else {}
+        key = self._catalog.queue(report.id, size=report.size or None, **known).key
+        if report.id not in self._tallies and len(self._tallies) >= MAX_QUEUES:
+            return
+        self._unconfirmed.discard(report.id)
+        new = report.flags & kinds.RING_QUEUE_NEW
+        tally = self._tallies.setdefault(report.id, _Tally(key, unseen=0 if new else None))
+        if report.flags & kinds.RING_QUEUE_SAMPLED:
+            self._latest[key] = event._replace(body=memoryview(event.body.tobytes()))
+            self._reached[key] = max(int(self._reached[key]), report.write_index)
+            self._account(tally, report, bool(new))
+        if report.flags & kinds.RING_QUEUE_DESTROYED:
+            self._destroy(report.id)
+
+    def _account(self, tally: _Tally, report: Any, new: bool) -> None:
+        if tally.unseen is None and not report.spell:
+            return
+        if tally.unseen is None:
+            tally.unseen = report.unseen_at_most
+            self._catalog.queue(report.id, blind_spot=None)  # what the watch could not see, we may
+        if report.spell != tally.spell:
+            tally.spell, tally.unseen_before_spell = report.spell, 0 if new else report.unseen_at_most
+        if (more := min(report.unseen_at_least, report.unseen_at_most) - tally.unseen) > 0:
+            self._missed += more
+            tally.unseen += more
+        tally.unrung = report.unrung if report.spell else tally.unrung
+        if report.flags & native().RING_QUEUE_IN_DEVICE_MEMORY:
+            self._catalog.queue(report.id, blind_spot=IN_DEVICE_MEMORY)
+        elif report.spell and report.unseen_at_least - tally.unseen_before_spell >= UNSEEN_TO_EXPLAIN:
+            self._catalog.queue(report.id, blind_spot=BYPASSED)
+        elif report.unrung:
+            self._catalog.queue(report.id, blind_spot=RUNG_DIRECTLY)
+
+    def _destroy(self, queue_id: int) -> None:
+        self._unconfirmed.discard(queue_id)
+        self._missed += self._tallies.pop(queue_id).unrung
+        self._catalog.queue(queue_id, destroyed=True)
+
+    def close(self) -> None:
+        """Call it once all the dispatches have been through `not_yet_counted`."""
+        self._missed += sum(tally.unrung for tally in self._tallies.values())
+        self._catalog.counted.update(
+            (key, int(self._reached[key])) for key in np.flatnonzero(self._reached).tolist()
+        )
+
+    def take_missed(self) -> int:
+        missed, self._missed = self._missed, 0
+        return missed
+
+    def take_samples(self) -> tuple[QueueSample, ...]:
+        latest, self._latest = self._latest, {}
+        return tuple(self._sample(key, event) for key, event in latest.items())
+
+    def _sample(self, key: int, event: Event) -> QueueSample:
+        report, rest = event.fields("ring_queue"), event.after("ring_queue")
+        count = min(report.packets, len(rest) // aql.PACKET_BYTES, MAX_PACKETS)
+        signals = rest[count * aql.PACKET_BYTES :]
+        values = dict(SIGNAL.iter_unpack(signals[: len(signals) // SIGNAL.size * SIGNAL.size]))
+
+        def decode(place: int) -> Packet:
+            index = min(report.first_packet, MAX_INDEX) + place
+            raw = rest[place * aql.PACKET_BYTES :][: aql.PACKET_BYTES].tobytes()
+            consumed = index < report.read_index
+            kernel_key = self._past_kernel_key if consumed else self._catalog.kernel_key
+            return aql.decode_packet(raw, index, kernel_key, values.get, consumed=consumed)
+
+        packets = tuple(map(decode, range(count)))
+        previous = packets[0] if packets and packets[0].index < report.read_index else None
+        pending = packets[1:] if previous else packets
+        return QueueSample(key, report.read_index, report.write_index, pending, previous)
+
+    def _past_kernel_key(self, address: int) -> int | None:
+        """It may have been unloaded before we came."""
+        return self._catalog.kernel_key(address) if self._catalog.is_kernel(address) else None
