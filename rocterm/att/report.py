@@ -43,7 +43,8 @@ def _hottest_lines(analysis: Analysis, most: int) -> list[str]:
     lines = [
         f"{units.plural(listing.total('hitcount'), 'instruction')} in "
         f"{units.plural(analysis.traced_waves, 'traced wave')}: "
-        f"{listing.total('latency'):,} cycles of latency ({listing.total('stall'):,} stalled), {listing.total('idle'):,} idle",
+        f"{listing.total('latency'):,} cycles of latency ({listing.total('stall'):,} stalled), "
+        f"{listing.total('idle'):,} idle",
         ", ".join(f"{kind.label} {cycles / total:.1%}" for kind, cycles in shares if cycles),
         f"{'SHARE':>6} {'HITS':>9} {'LATENCY':>11} {'STALL':>11} {'IDLE':>9} {'ADDRESS':>9}  INSTRUCTION",
     ]

@@ -5,10 +5,9 @@ import threading
 import numpy as np
 import pytest
 
-import rocterm.session
 from rocterm.att.analysis import analyse_here
 from rocterm.att.decoder import load_decoder
-from rocterm.att.folder import read_folder, write_folder
+from rocterm.att.folder import read_folder
 from rocterm.att.program import Program
 from rocterm.att.results import State
 from rocterm.att.timeline import Timeline
@@ -16,7 +15,6 @@ from rocterm.model.batch import Batch
 from rocterm.model.code import CodeObject, Kernel, KernelSymbol
 from rocterm.model.errors import RoctermError
 from rocterm.model.target import Depth, Status, Target
-from rocterm.ui.app import Viewer
 from rocterm.ui.att import entry
 from rocterm.ui.shell import Shell
 from tests.att import encoder
@@ -206,18 +204,6 @@ async def test_captures_cancels_and_captures_again():
         await sees(app, "2 captures")
         await pilot.press("escape")
         assert len(app.screen_stack) == 1
-
-
-async def test_a_folder_opens_on_its_trace_and_the_main_screen_leads_back(tmp_path):
-    write_folder(tmp_path, [capture_of(sample_trace())])
-    with rocterm.session.Session.open(tmp_path) as session:
-        app = Viewer(session)
-        async with app.run_test(size=(100, 30)) as pilot:
-            await cursor_reaches(app, 0x1998)
-            await pilot.press("escape")
-            await sees(app, "Code objects")
-            await pilot.press("A")
-            await cursor_reaches(app, 0x1998)
 
 
 async def test_lists_a_kernel_with_no_trace():

@@ -12,7 +12,6 @@ from rocterm.att.listing import list_kernel
 from rocterm.att.results import Analysis, Listing
 from rocterm.model.capture import Capture, CaptureRequest
 from rocterm.model.code import CodeObject, Kernel
-from rocterm.model.errors import RoctermError
 from rocterm.model.frames import Frame
 from rocterm.model.target import Depth
 from rocterm.session import Session
@@ -24,7 +23,6 @@ from rocterm.ui.att.listing_screen import ListingScreen
 from rocterm.ui.att.progress import Progress
 from rocterm.ui.att.settings_dialog import SettingsDialog
 from rocterm.ui.att.trace_screen import TraceScreen
-from rocterm.ui.widgets.dialogs import Refusal
 
 DECODING = ("decoding", "matching the trace with the code")
 CAPTURE_STAGES = (
@@ -107,12 +105,7 @@ def capture_kernel(app: App[Any], session: Session, frame: Frame, kernel: Kernel
     ask(tracing=frame.status.depth is Depth.TRACE)
 
 
-def show_listing(app: App[Any], code: CodeObject | None, kernel: Kernel, *, simulated: bool) -> None:
-    if code is None:
-        advice = "Open a rocterm snapshot of the job, or the kernel's code object file."
-        app.push_screen(Refusal("Instructions", RoctermError("This kernel's code is not known.", advice)))
-        return
-
+def show_listing(app: App[Any], code: CodeObject, kernel: Kernel, *, simulated: bool) -> None:
     def show(listing: Listing) -> None:
         heading = cells.heading("CODE", code.gfx_target, name=kernel.name, is_simulated=simulated)
         app.push_screen(ListingScreen(heading, Instructions(listing, {})))
