@@ -2,21 +2,17 @@
 
 import ctypes
 import functools
-import importlib.util
 import mmap
-import os
-import re
 from collections.abc import Iterator
 from ctypes import CFUNCTYPE, byref, c_char_p, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Protocol
 
+from rocterm.codeobj.installed import SYSTEM_FOLDERS, newest_first, package_files, rocm_libraries
 from rocterm.model.errors import RoctermError
 
 TRIPLE = b"amdgcn-amd-amdhsa"
 MAX_TEXT = 512
-COMGR_NAMES = ("libamd_comgr.so.3", "libamd_comgr.so.2", "libamd_comgr.so")
-SYSTEM_LIBRARIES = ("/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib")
 
 
 class Disassembler(Protocol):
@@ -81,27 +77,12 @@ class Comgr:
         return self._text.decode().strip(), size.value
 
 
-def _package_files(package: str, pattern: str) -> list[Path]:
-    """Looks inside an installed package, without importing it."""
-    spec = importlib.util.find_spec(package)
-    folders = spec.submodule_search_locations if spec else None
-    return [path for folder in folders or () for path in Path(folder).glob(pattern)]
-
-
-def _newest_first(paths: Iterator[Path]) -> list[Path]:
-    return sorted(paths, key=lambda path: [int(n) for n in re.findall(r"\d+", str(path))], reverse=True)
-
-
-def _candidates() -> Iterator[tuple[type[Llvm | Comgr], Path | str]]:
+def _candidates() -> Iterator[tuple[type[Llvm | Comgr], Path]]:
     """Those likely to be newest come first. A target's own libraries are never loaded."""
-    yield from ((Llvm, path) for path in _package_files("rocm", "llvm/librocmllvm.so"))
-    homes = [Path(os.environ.get("ROCM_PATH") or "/opt/rocm"), *_newest_first(Path("/opt").glob("rocm-*"))]
-    yield from ((Comgr, home / "lib" / name) for home in homes for name in COMGR_NAMES)
-    for package in ("_rocm_sdk_core", "torch"):
-        yield from ((Comgr, path) for path in _package_files(package, "lib/libamd_comgr.so*"))
-    yield from ((Comgr, name) for name in COMGR_NAMES)
-    for folder in SYSTEM_LIBRARIES:
-        yield from ((Llvm, path) for path in _newest_first(Path(folder).glob("libLLVM*.so*")))
+    yield from ((Llvm, path) for path in package_files("rocm", "llvm/librocmllvm.so"))
+    yield from ((Comgr, path) for path in rocm_libraries("libamd_comgr"))
+    for folder in SYSTEM_FOLDERS:
+        yield from ((Llvm, path) for path in newest_first(Path(folder).glob("libLLVM*.so*")))
 
 
 @functools.cache

@@ -8,6 +8,7 @@ from rocterm.model.target import Gpu
 from rocterm.model.text import printable
 
 SYSFS = Path("/sys")
+COMPUTE_QUEUE = 0  # a queue's `type`; the others are for copies
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,11 @@ def read_gpus(sysfs: Path = SYSFS) -> list[Gpu]:
 def kfd_pids(sysfs: Path = SYSFS) -> list[int]:
     """Every process that has opened the driver, whoever owns it, by its PID on the host."""
     return [int(folder.name) for folder in _numbered(sysfs / "class/kfd/kfd/proc")]
+
+
+def kfd_compute_queues(pid: int, sysfs: Path = SYSFS) -> int:
+    types = map(_number, (sysfs / f"class/kfd/kfd/proc/{pid}").glob("queues/*/type"))
+    return list(types).count(COMPUTE_QUEUE)
 
 
 def kfd_usage(pid: int, nodes: list[Node], sysfs: Path = SYSFS) -> dict[int, int | None]:

@@ -10,8 +10,9 @@ from rocterm.model.queues import QueueSample
 from rocterm.model.records import DISPATCH, SIGHTING, Records, no_records
 from rocterm.model.target import Depth, Status
 from rocterm.model.units import plural
-from rocterm.process import job
+from rocterm.process import gpus, job
 from rocterm.process.handle import Process, ProcessGoneError
+from rocterm.process.procfs import in_host_pid_namespace
 from rocterm.sources.catalog import Addresses, Catalog, Keys
 from rocterm.sources.watch_code import CodeList
 from rocterm.sources.watch_map import MemoryMap
@@ -55,7 +56,7 @@ class WatchSource:
         self._sightings = Sightings()
         self._queues: dict[int, Descriptor] = {}  # by id
         self._followers: dict[int, RingFollower] = {}  # by id, while we are counting
-        self._unlisted = 0
+        self._unlisted = (0, 0)  # at the last two scans, since one can race with a new queue
         self._scan_due = 0.0
         self._scanned = False  # during this call
         self._last_look: int | None = None  # None while we are not counting
@@ -118,21 +119,22 @@ class WatchSource:
         return self._count(_now(), self._samples(), last=True)
 
     def _scan(self) -> None:
-        memory, self._unlisted = MemoryMap(self._process), 0
+        memory, known = MemoryMap(self._process), 0
         found: dict[int, Descriptor] = {}
         for queue in find_queues(self._process, memory, guarded=self._guarded):
-            if queue.id in found or len(found) >= MAX_WATCHED:
-                self._unlisted += 1
-            else:
-                found[queue.id] = queue
+            known += 1
+            if len(found) < MAX_WATCHED:
+                found.setdefault(queue.id, queue)
+        if in_host_pid_namespace():
+            known = max(known, gpus.kfd_compute_queues(self._process.pid))
+        self._unlisted = self._unlisted[1], known - len(found)
         for queue_id, queue in self._queues.items():
             if found.get(queue_id) != queue:
                 self._retire(queue_id)
         # One that a follower has yet to finish with keeps its id until the next scan.
         self._queues = {i: found[i] for i in sorted(found) if not self._is_leaving(i)}
         for queue in self._queues.values():
-            known = self._catalog.queue(queue.id, size=queue.size)
-            if known.gpu is None:
+            if self._catalog.queue(queue.id, size=queue.size).gpu is None:
                 self._catalog.queue(queue.id, gpu=memory.gpu_at(queue.doorbell))
         self._code.refresh(memory, _now())
         self._scan_due, self._scanned = time.monotonic() + SCAN_SECONDS, True
@@ -203,10 +205,8 @@ class WatchSource:
 
     def _notes(self) -> tuple[str, ...]:
         notes = self._code.notes()
-        if self._unlisted:
-            notes.append(
-                f"{plural(self._unlisted, 'queue')} not shown: past the limit, or with an id in use."
-            )
+        if unlisted := min(self._unlisted):
+            notes.append(f"It has {plural(unlisted, 'more queue')} than can be watched from outside.")
         if not self._guarded:
             notes.append(NO_GUARD_PAGES)
         if self._sightings.frees_early:

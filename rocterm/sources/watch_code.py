@@ -25,6 +25,7 @@ MAX_ADDRESS = 1 << 57
 ALLOWANCE_BYTES, CODE_OBJECT_BYTES, KERNEL_BYTES = 512 << 20, 2048, 512
 FINGERPRINT_BYTES = 16 << 10
 NEWEST = 8
+OUT_OF_TURN_SECONDS = 2.0  # between one `read_until` and the next
 
 _LIST_AT = 8  # in an r_debug
 _LINK = struct.Struct("<QQ8xQQ")  # a link_map: load base, URI, next, previous
@@ -48,6 +49,7 @@ class CodeList:
         self._fingerprints: dict[int, int] = {}
         self._allowance = ALLOWANCE_BYTES
         self._unread: dict[int, tuple[bytes, int | None]] = {}  # URI and time of loading, by load base
+        self._out_of_turn = 0.0
         self._looked = False
         self._whole = True
         self._doubts = 0  # walks in a row that did not reach the end
@@ -141,15 +143,20 @@ class CodeList:
         return zlib.crc32(self._process.read(load_base, min(size, FINGERPRINT_BYTES)))
 
     def read_until(self, deadline: float) -> None:
+        self._out_of_turn = 0.0
         while self.unread and time.monotonic() < deadline:
             self._read(next(iter(self._unread)))
 
     def read_holders(self, addresses: Iterable[int]) -> None:
         """Reads, out of turn, the code objects that these addresses could lie in."""
         for address in addresses:
+            if not self.unread or self._out_of_turn > OUT_OF_TURN_SECONDS:
+                return
             place = bisect.bisect_right(self._bases, address)
-            if place and self.unread and self._bases[place - 1] in self._unread:
+            if place and self._bases[place - 1] in self._unread:
+                began = time.monotonic()
                 self._read(self._bases[place - 1])
+                self._out_of_turn += time.monotonic() - began
 
     def _read(self, load_base: int) -> None:
         assert self._memory
