@@ -33,8 +33,9 @@ def _heading(frame: Frame) -> Iterator[str]:
     )
     yield ", ".join(filter(None, parts))
     if frame.queues:
-        counts = (("timed", frame.timed), ("dropped", frame.dropped), ("missed", frame.missed))
-        figures = ", ".join(f"{count:,} {what}" for what, count in counts)
+        figures = f"{frame.timed:,} timed"
+        if (status.recorded_at or status.depth) is not Depth.FILE:  # other tools do not say what they lost
+            figures += f", {frame.dropped:,} dropped, {frame.missed:,} missed"
         yield f"Dispatches: {frame.dispatches:,} in {units.duration(frame.time - frame.began)} ({figures})"
     if frame.totals_only:
         yield f"Totals only: {frame.totals_only:,} of them are counted, and not listed one by one."
@@ -54,9 +55,16 @@ def _packet(frame: Frame, packet: Packet) -> str:
     return packet.kind.value + (f" on {', '.join(signals)}" if packet.waits_on else "")
 
 
+def _head(frame: Frame, view: QueueView) -> str | None:
+    if view.queue.destroyed:
+        return "(destroyed)"
+    if view.head_packet:
+        return _packet(frame, view.head_packet)
+    return f"(empty; last taken: {shorten(view.previous.name, NAME_WIDTH)})" if view.previous else None
+
+
 def _queue_row(frame: Frame, view: QueueView) -> tuple[object, ...]:
     about = "~" if view.estimated and view.busy is not None else ""
-    head = view.head_packet
     return (
         view.queue.id,
         view.queue.gpu,
@@ -64,7 +72,7 @@ def _queue_row(frame: Frame, view: QueueView) -> tuple[object, ...]:
         units.count(view.rate),
         about + units.percent(view.busy),
         view.backlog,
-        "destroyed" if view.queue.destroyed else head and _packet(frame, head),
+        _head(frame, view),
     )
 
 

@@ -1,6 +1,9 @@
 """What a source hands to the aggregate and the recorder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from rocterm.model.activity import Activity
 from rocterm.model.capture import Capture
@@ -43,3 +46,22 @@ class Batch:
     target: Target | None = None  # in the first batch, and when it changes
     status: Status | None = None  # likewise
     summary: Summary | None = None
+
+
+def merged(batches: Sequence[Batch]) -> Batch:
+    """One batch in place of several of a live source's, given in order."""
+    newest_first = list(reversed(batches))
+    return Batch(
+        max(batch.time for batch in batches),
+        dispatches=np.concatenate([batch.dispatches for batch in batches]),
+        sightings=np.concatenate([batch.sightings for batch in batches]),
+        kernels=tuple(kernel for batch in batches for kernel in batch.kernels),
+        code_objects=tuple({code.id: code for batch in batches for code in batch.code_objects}.values()),
+        queues=tuple({queue.key: queue for batch in batches for queue in batch.queues}.values()),
+        samples=tuple({sample.queue: sample for batch in batches for sample in batch.samples}.values()),
+        captures=tuple(capture for batch in batches for capture in batch.captures),
+        dropped=sum(batch.dropped for batch in batches),
+        missed=sum(batch.missed for batch in batches),
+        target=next((batch.target for batch in newest_first if batch.target), None),
+        status=next((batch.status for batch in newest_first if batch.status), None),
+    )

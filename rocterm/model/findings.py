@@ -106,7 +106,8 @@ def _stall(frame: Frame, view: QueueView) -> Finding:
             behind += "" if number else f" on signal {signal.handle:#x}"
     if view.previous and not _blocking(view):
         evidence.append(f"The kernel before the head may be the one still running: {view.previous.name}")
-        behind += "" if view.head else f", after {view.previous.name}"
+        if view.head is None or view.head.name != view.previous.name:
+            behind += f", or the kernel before it: {view.previous.name}"
     if (view.still_ns or 0) < PATIENCE_NS:
         evidence.append("A look this short cannot tell a long kernel from a hang. Look again to be sure.")
     summary = (

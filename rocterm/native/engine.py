@@ -24,6 +24,12 @@ def _why_off(process: Process) -> RoctermError | None:
     return None
 
 
+def is_prepared(process: Process) -> bool:
+    """Whether it was started with the variables that load the engine."""
+    variables = process.read_entry("environ").split(b"\0")
+    return any(entry.startswith(b"HSA_TOOLS_LIB=") and ENGINE.encode() in entry for entry in variables)
+
+
 def connect(process: Process, library: str = ENGINE) -> Ring:
     """The process's ring, still idle. Loads the engine if need be, which writes to the process.
 

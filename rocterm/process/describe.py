@@ -47,6 +47,10 @@ def _gpus(process: Process, devices: Devices, sysfs: Path) -> tuple[Gpu, ...]:
     return tuple(gpus.read_gpu(node, sysfs) for node in gpus.read_nodes(sysfs) if node.index in used)
 
 
+def current_gpus(process: Process, sysfs: Path = gpus.SYSFS) -> tuple[Gpu, ...]:
+    return _gpus(process, open_devices(process), sysfs)
+
+
 def describe(process: Process, sysfs: Path = gpus.SYSFS) -> Target:
     """Needs no ptrace permission. Call it again for fresh GPU figures, or once the GPU is initialised."""
     maps, devices, variables = process.maps(), open_devices(process), job.environment(process)
@@ -59,4 +63,15 @@ def describe(process: Process, sysfs: Path = gpus.SYSFS) -> Target:
         runtime=_runtime(process, maps),
         simulated=devices.simulated or any(VIRTUAL_GPU in mapping.path for mapping in maps),
         environment=tuple(variables.items()),
+    )
+
+
+def describe_launch(command: str, env: dict[str, str]) -> Target:
+    """What can be said of a process of this command that ended before we could look at it."""
+    return Target(
+        pid=None,
+        command=command,
+        host=printable(socket.gethostname()),
+        rank=job.rank(env),
+        simulated=VIRTUAL_GPU in command + env.get("LD_PRELOAD", ""),
     )

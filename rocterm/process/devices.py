@@ -9,13 +9,12 @@ from pathlib import Path
 from rocterm.model.errors import RoctermError
 from rocterm.process import gpus
 from rocterm.process.handle import Process
-from rocterm.process.procfs import in_host_pid_namespace, parse_fields, parse_stat
+from rocterm.process.procfs import STAT_FLAGS, in_host_pid_namespace, parse_fields, parse_stat
 
 # The virtual GPU's devices are memfds that bear the real ones' names.
 DEVICE = re.compile(r"(?P<virtual>/memfd:)?/dev/(?P<kind>kfd|dri/renderD|nvidia)(?P<number>\d*)\b.*")
 FIRST_RENDER_MINOR = 128
 FORKED_WITHOUT_EXEC = 0x40  # the kernel's PF_FORKNOEXEC
-STAT_FLAGS = 6
 FDINFO_UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20}
 
 

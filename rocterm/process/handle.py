@@ -11,11 +11,12 @@ from typing import BinaryIO, NamedTuple
 from rocterm.model.errors import RoctermError
 from rocterm.process import permissions
 from rocterm.process.beneath import open_beneath
-from rocterm.process.procfs import parse_fields, parse_stat
+from rocterm.process.procfs import STAT_FLAGS, parse_fields, parse_stat
 
 LIST_THEM = "`rocterm ps` lists the GPU processes."
 MAX_READ = 1 << 30
 MAX_ADDRESS = 1 << 63
+EXITING = 0x4  # the kernel's PF_EXITING
 
 
 class ProcessGoneError(RoctermError):
@@ -77,6 +78,13 @@ class Process:
             return parse_stat(self.read_entry("stat"))[0] not in b"ZX"
         except (ProcessGoneError, IndexError):
             return False
+
+    def exiting(self) -> bool:
+        """True from the start of its exit, which can take seconds if it has much memory to free."""
+        try:
+            return bool(int(parse_stat(self.read_entry("stat"))[STAT_FLAGS]) & EXITING)
+        except (ProcessGoneError, IndexError):
+            return True
 
     def gone(self) -> ProcessGoneError:
         return ProcessGoneError(f"Process {self.pid} has ended.", LIST_THEM)

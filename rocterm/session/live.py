@@ -5,13 +5,15 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
-from rocterm.model.batch import Batch
+from rocterm.model.batch import Batch, merged
 from rocterm.model.errors import RoctermError
+from rocterm.model.target import Target
 from rocterm.native.handover import Listener, engine_environment
 from rocterm.native.ring import Ring
-from rocterm.process.describe import has_gpu_runtime
+from rocterm.process.describe import describe_launch, has_gpu_runtime
 from rocterm.process.discovery import gpu_owners, require_gpu_owners
 from rocterm.process.handle import Process, ProcessGoneError
 from rocterm.process.launch import Launched
@@ -50,7 +52,9 @@ class LiveJob:
         self._listener: Listener | None = None
         self._following: dict[int, tuple[LiveSource, threading.Thread]] = {}  # by PID
         self._strangers: set[int] = set()  # seen with a GPU at the last search, and not followed
+        self._given_up: set[int] = set()
         self._trace_newcomers = False
+        self._as_launched = Target(None)
         self._stopping = threading.Event()
         self._numbering = threading.Lock()
         self._supervisor = threading.Thread(target=self._supervise, name="rocterm-job", daemon=True)
@@ -65,12 +69,13 @@ class LiveJob:
         self._trace_newcomers = trace
         for pid in dict.fromkeys(member for root in self._roots for member in _members(root)):
             source = LiveSource.attach(pid, trace, self.readonly)
-            self._follow(source, self._enrol(source, [source.poll()]))
+            self._follow(source, self._enrol(source, source.poll()))
         self._supervisor.start()
 
     def launch(self, command: Sequence[str], env: Mapping[str, str], output: Path | None) -> None:
         self._listener = Listener()
         self.launched = Launched(command, engine_environment(env, self._listener), output)
+        self._as_launched = describe_launch(self.launched.command, dict(env))
         self._supervisor.start()
 
     def set_tracing(self, on: bool, process: int | None) -> None:
@@ -97,11 +102,10 @@ class LiveJob:
             self.launched.release()
         self.ended.set()
 
-    def _enrol(self, source: LiveSource, opening: list[Batch]) -> Feed:
+    def _enrol(self, source: LiveSource, opening: Batch) -> Feed:
         with self._numbering:
             feed = Feed(len(self.feeds), source, self._sink)
-            for batch in opening:
-                feed.add(batch)
+            feed.add(opening)
             self.sources.append(source)
             self.feeds.append(feed)
         return feed
@@ -116,23 +120,24 @@ class LiveJob:
             while not feed.ended and not self._stopping.is_set():
                 feed.pull()
             feed.close()
+            if feed.error:
+                self._given_up.add(source.pid)
 
     def _enrol_once_busy(self, source: LiveSource) -> Feed | None:
         """A helper that only lists the GPUs, as rocminfo does, is no rank of the job."""
-        opening: list[Batch] = []
-        while True:
-            last = self._stopping.is_set() or source.ended
-            try:
-                batch = source.close() if last else source.poll()
-            except RoctermError as error:
-                self._note(str(error))
-                return None
-            if _uses_gpu(batch):
-                return self._enrol(source, [*opening, batch])
-            if last:
-                return None
-            if batch.target or batch.status:
-                opening.append(batch)
+        opening = Batch(0)
+        try:
+            while not _uses_gpu(opening):
+                if self._stopping.is_set() or (opening.status and opening.status.ended):
+                    opening = merged([opening, source.close()])
+                    return self._enrol(source, opening) if _uses_gpu(opening) else None
+                opening = merged([opening, source.poll()])
+        except RoctermError as error:
+            self._note(str(error))
+            self._given_up.add(source.pid)
+            source.close()
+            return None
+        return self._enrol(source, opening)
 
     def _note(self, sentence: str) -> None:
         self.notes = tuple(dict.fromkeys((*self.notes, sentence)))
@@ -176,12 +181,12 @@ class LiveJob:
             if source.adopt(ring):
                 return
             thread.join()
-        self._follow(LiveSource.handed_over(pid, ring))
+        self._follow(LiveSource.handed_over(ring, replace(self._as_launched, pid=pid)))
 
     def _search(self) -> None:
         roots = [self.launched.pid] if self.launched else [root.pid for root in self._roots if root.alive()]
         strangers = {pid for root in roots for pid in gpu_owners(root)}
-        strangers -= self._following.keys() | {source.pid for source in self.sources if source.failed}
+        strangers -= self._following.keys() | self._given_up
         # A process that we launched opens the GPU a moment before its engine reaches us.
         for pid in strangers & self._strangers if self.launched else strangers:
             try:

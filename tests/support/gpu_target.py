@@ -4,6 +4,7 @@ Its arguments are steps, as JSON. After them it ends, unless given --serve: then
 standard input, and answers each with a line.
 """
 
+import ctypes
 import json
 import os
 import signal
@@ -13,6 +14,7 @@ import time
 from pathlib import Path
 
 from rocterm.demo.hip import Hip, Launch
+from rocterm.demo.runtime import HIP_VARIABLE
 
 MODULES = Path(__file__).with_name("gpu_kernels")
 SYMBOLS = {"tiled": "_ZN4demo5tiledIfLi1024EEEv4WorkPT_"}  # the rest are their own symbols
@@ -36,6 +38,10 @@ class Steps:
         self._hip = Hip(gpu)
         self.load("basic")
         self._stream(0)
+
+    def open_runtime(self):
+        """Loads HIP's library, and leaves the GPU alone."""
+        ctypes.CDLL(os.environ[HIP_VARIABLE], os.RTLD_GLOBAL)
 
     def _stream(self, number):
         if number not in self._streams:
@@ -142,6 +148,9 @@ class Steps:
 
     def sleep(self, seconds):
         time.sleep(seconds)
+
+    def replace(self, command):
+        os.execvp(command[0], command)
 
     def crash(self, number=signal.SIGKILL):
         os.kill(os.getpid(), number)

@@ -1,0 +1,253 @@
+"""One running process, at whichever depth is wanted and possible, as one unbroken source."""
+
+import contextlib
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+
+from rocterm.model.batch import Batch, merged
+from rocterm.model.errors import RoctermError
+from rocterm.model.target import Depth, Feature, Status, Target
+from rocterm.native.engine import connect, is_prepared
+from rocterm.native.ring import Ring
+from rocterm.process.describe import describe
+from rocterm.process.handle import Process, ProcessGoneError
+from rocterm.process.permissions import AccessError
+from rocterm.sources.bypass import BypassLookout
+from rocterm.sources.catalog import Catalog
+from rocterm.sources.engine import EngineSource
+from rocterm.sources.idle import IdleSource
+from rocterm.sources.portrait import Portrait
+from rocterm.sources.protocol import Source
+from rocterm.sources.watch import WatchSource
+
+READONLY = RoctermError(
+    "Tracing writes to the process, which --readonly forbids.", "Attach again without it."
+)
+SURVEY_SECONDS = 1.0
+SECONDS_TO_EXIT = 0.3
+
+
+class LiveSource:
+    """`set_tracing`, `adopt` and `ring` are for any thread. They take effect on the one that polls."""
+
+    def __init__(self, process: Process | None, target: Target, readonly: bool = False) -> None:
+        assert target.pid is not None
+        self.pid = target.pid
+        self.ended = False
+        self._process, self._readonly = process, readonly
+        self._catalog = Catalog()
+        self._portrait = Portrait(process, target, self._catalog)
+        self._watch: WatchSource | None = None
+        self._why_no_watch: RoctermError | None = None
+        self._inner: Source = IdleSource(process)
+        self._ring: Ring | None = None
+        self._lookout: BypassLookout | None = None
+        self._awaits_engine = False
+        self._why_watched: tuple[str, ...] = ()
+        self._inner_status = Status(Depth.WATCH)
+        self._status: Status | None = None
+        self._survey_due = 0.0
+        self._ready: deque[Batch] = deque()
+        self._orders: queue.SimpleQueue[tuple[Callable[[], None], Future[None]]] = queue.SimpleQueue()
+        self._ordering, self._switching = threading.Lock(), threading.Lock()
+        self._prepare_watch()
+
+    @classmethod
+    def attach(cls, pid: int, trace: bool, readonly: bool, why_watched: str | None = None) -> "LiveSource":
+        """A process that was launched with the engine is traced, since that was the point of it."""
+        with contextlib.ExitStack() as on_failure:
+            process = on_failure.enter_context(Process(pid))
+            source = cls(process, describe(process), readonly)
+            source._why_watched = (why_watched,) if why_watched else ()
+            source._awaits_engine = not readonly and is_prepared(process)
+            if trace:
+                source._trace(_working(connect(process)))
+            source._look_for_engine()
+            if source._ring is None and source._why_no_watch:
+                raise source._why_no_watch
+            on_failure.pop_all()
+        return source
+
+    @classmethod
+    def handed_over(cls, ring: Ring, known: Target) -> "LiveSource":
+        """`known` serves if the process is gone already. Its ring is still whole."""
+        assert known.pid is not None
+        process = None
+        with contextlib.suppress(RoctermError):
+            process = Process(known.pid)
+            known = describe(process)
+        source = cls(process, known)
+        source._trace(ring)
+        return source
+
+    def poll(self) -> Batch:
+        while not self._orders.empty():
+            _carry_out(*self._orders.get())
+        if not self._ready and time.monotonic() >= self._survey_due:
+            self._survey_due = time.monotonic() + SURVEY_SECONDS
+            self._look_for_engine()
+            self._survey()
+        if not self._ready:
+            self._poll_inner()
+        return self._ready.popleft()
+
+    def close(self) -> Batch:
+        with self._ordering:
+            if self.ended:
+                return Batch(0)
+            self.ended = True
+        while not self._orders.empty():
+            self._orders.get()[1].set_exception(self._gone())
+        try:
+            self._take(self._inner.close())
+        finally:
+            for resource in self._ring, self._process:
+                if resource:
+                    resource.close()
+        return merged(self._ready)
+
+    def set_tracing(self, on: bool) -> None:
+        """Returns once the change is made. If tracing cannot start, the process stays watched."""
+        if self._readonly:
+            raise READONLY
+        with self._switching:
+            if not on:
+                self._order(self._stop_tracing)
+            elif self._ring is None:
+                if self._process is None or self.ended:
+                    raise self._gone()
+                with contextlib.ExitStack() as on_failure:
+                    ring = on_failure.enter_context(_working(connect(self._process)))
+                    self._order(lambda: self._trace(ring) if self._ring is None else ring.close())
+                    on_failure.pop_all()
+
+    def adopt(self, ring: Ring) -> bool:
+        """Takes a ring that the process has handed over. False if this source has ended."""
+        try:
+            self._order(lambda: self._trace(ring))
+        except ProcessGoneError:
+            return False
+        return True
+
+    def ring(self) -> Ring:
+        if (ring := self._ring) is None:
+            raise RoctermError(f"Process {self.pid} is not being traced.", "Turn tracing on first.")
+        return ring
+
+    def _gone(self) -> ProcessGoneError:
+        return ProcessGoneError(f"Process {self.pid} has ended, or is no longer followed.", "Attach again.")
+
+    def _order(self, change: Callable[[], None]) -> None:
+        done: Future[None] = Future()
+        with self._ordering:
+            if self.ended:
+                raise self._gone()
+            self._orders.put((change, done))
+        done.result()
+
+    def _prepare_watch(self) -> None:
+        self._watch = None
+        try:
+            if self._process:
+                self._watch = WatchSource(self._process, self._catalog)
+        except (AccessError, ProcessGoneError) as error:
+            self._why_no_watch = error
+        self._inner = self._watch or IdleSource(self._process)
+
+    def _look_for_engine(self) -> None:
+        """A prepared process gets its engine only as it initialises the GPU."""
+        if self._awaits_engine and self._process and self._ring is None:
+            try:
+                if ring := Ring.find(self._process):
+                    self._trace(_working(ring))
+            except RoctermError as error:
+                self._awaits_engine = False
+                self._why_watched = () if isinstance(error, ProcessGoneError) else (str(error),)
+
+    def _survey(self) -> None:
+        if self._lookout and self._ring and not self._ring.ended:
+            self._take(self._lookout.look())
+
+    def _poll_inner(self) -> None:
+        batch = self._inner.poll()
+        if self._lookout:
+            self._lookout.note(batch)
+        ended = batch.status is not None and batch.status.ended
+        if self._ring and (self._outlives_ring() if ended else _refusal(self._ring)):
+            self._take(replace(batch, status=None))
+            self._stop_tracing()
+        else:
+            self._take(batch)
+
+    def _outlives_ring(self) -> bool:
+        """Tells an exec from an exit, in which the engine's thread may be the first to go."""
+        deadline = time.monotonic() + SECONDS_TO_EXIT
+        while self._process and not self._process.exiting():
+            if time.monotonic() > deadline:
+                return True
+            time.sleep(0.01)
+        return False
+
+    def _trace(self, ring: Ring) -> None:
+        if self._ring:
+            self._stop_tracing()
+        if not ring.level:
+            ring.set_tracing(True)  # before the watch ends, so that nothing falls between the two
+        last = self._inner.close() if self._status else Batch(0)
+        self._ring, self._inner = ring, EngineSource(ring, self._catalog)
+        self._lookout = BypassLookout(self._watch, self._catalog) if self._watch else None
+        self._awaits_engine, self._why_watched = False, ()
+        self._survey_due = time.monotonic() + SURVEY_SECONDS
+        self._inner_status = Status(Depth.TRACE)
+        self._take(replace(last, status=None))
+
+    def _stop_tracing(self) -> None:
+        self._awaits_engine = False
+        if (ring := self._ring) is None:
+            return
+        self._take(replace(self._inner.close(), status=None))
+        ring.close()
+        if self._lookout:
+            self._lookout.close()
+        self._ring = self._lookout = None
+        self._inner, self._inner_status = self._watch or IdleSource(self._process), Status(Depth.WATCH)
+        self._why_watched = (refusal,) if (refusal := _refusal(ring)) else ()
+        if ring.ended:  # and the process has not, so it runs another program now
+            self._catalog.retire(time.clock_gettime_ns(time.CLOCK_BOOTTIME))
+            self._portrait.forget()
+            self._prepare_watch()
+        self._take(self._catalog.batch(0))
+
+    def _take(self, batch: Batch) -> None:
+        self._inner_status = status = batch.status or self._inner_status
+        unavailable = {Feature.WATCH: str(self._why_no_watch)} if self._why_no_watch else {}
+        notes = (*self._why_watched, *(unavailable.values() if self._ring is None else ()), *status.notes)
+        status = replace(status, notes=notes, unavailable=(*unavailable.items(), *status.unavailable))
+        changed, self._status = status != self._status, status
+        target = self._portrait.if_changed(batch, self._ring.runtime if self._ring else None)
+        self._ready.append(replace(batch, target=target, status=status if changed else None))
+
+
+def _carry_out(change: Callable[[], None], done: Future[None]) -> None:
+    try:
+        change()
+        done.set_result(None)
+    except Exception as error:
+        done.set_exception(error)
+
+
+def _refusal(ring: Ring) -> str | None:
+    """An engine that has hooked no runtime, and says why, has stepped back."""
+    return None if ring.runtime else ring.problem
+
+
+def _working(ring: Ring) -> Ring:
+    if refusal := _refusal(ring):
+        ring.close()
+        raise RoctermError(refusal, "Watching still works.")
+    return ring

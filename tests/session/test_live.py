@@ -1,0 +1,157 @@
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from rocterm.model.findings import FindingKind
+from rocterm.model.target import Depth
+from rocterm.session import RoctermError, Session
+from tests.support.cli import calls
+from tests.support.gpu import one_runtime, step, target_command
+from tests.support.waiting import wait_until
+
+
+def only_frame(session):
+    [frame] = session.frame().frames
+    return frame
+
+
+def test_switching_depth_under_load_counts_each_dispatch_once(start_target):
+    target = start_target()
+    with Session.attach(target.pid) as session:
+        target.keep_launching(["alpha", "beta"])
+        for on in [True, False] * 3:
+            session.set_tracing(on)
+            seen = only_frame(session).dispatches
+            wait_until(lambda: only_frame(session).dispatches > seen + 200, "more dispatches")  # noqa: B023
+            assert only_frame(session).status.depth is (Depth.TRACE if on else Depth.WATCH)
+        launched = target.stop_launching()
+    frame = only_frame(session)
+    assert calls(session.report()) == {"alpha": launched // 2, "beta": launched // 2}
+    assert 0 < frame.timed < launched
+    assert (frame.missed, frame.dropped) == (0, 0)
+    assert sum(kernel.symbol == "alpha" for code in frame.code_objects for kernel in code.kernels) == 1
+    assert target.exit() == 0
+
+
+@one_runtime
+def test_two_viewers_see_the_same_and_one_may_leave(start_target):
+    target = start_target()
+    with Session.attach(target.pid, trace=True) as staying:
+        with Session.attach(target.pid, trace=True) as leaving:
+            target.launch("alpha", count=100)
+            target.sync()
+        target.launch("beta", count=100)
+        target.sync()
+    assert calls(leaving.report()) == {"alpha": 100}
+    assert calls(staying.report()) == {"alpha": 100, "beta": 100}
+    assert only_frame(staying).timed >= 198
+
+
+@one_runtime
+def test_an_earlier_trace_does_not_make_a_plain_attach_write(start_target):
+    target = start_target()
+    Session.attach(target.pid, trace=True).close()
+    with Session.attach(target.pid) as session:
+        assert only_frame(session).status.depth is Depth.WATCH
+    with Session.attach(target.pid, readonly=True) as session, pytest.raises(RoctermError, match="readonly"):
+        session.set_tracing(True)
+
+
+def test_tracing_may_start_before_the_gpu_is_initialised(start_target):
+    target = start_target(init=False)
+    target.open_runtime()
+    with Session.attach(target.pid, trace=True) as session:
+        target.init()
+        target.launch("alpha", count=100)
+        target.sync()
+    assert calls(session.report()) == {"alpha": 100}
+    assert only_frame(session).timed >= 99
+
+
+@one_runtime
+def test_a_launchers_ranks_are_followed_as_they_start_and_end(runtime):
+    def rank(number, seconds):
+        steps = step.launch("alpha"), step.sync(), step.say("up"), step.sleep(seconds)
+        return shlex.join(target_command(runtime, *steps, env={"RANK": number}))
+
+    script = f"{rank(0, 100)} & first=$!; read go; {rank(1, 100)} & read go; kill $first; read go; kill $!"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen(["sh", "-c", script], **pipes) as launcher:
+        launcher.stdout.readline()
+        with Session.attach(launcher.pid) as session:
+
+            def ranks():
+                return [(frame.target.rank, frame.status.ended) for frame in session.frame().frames]
+
+            assert ranks() == [(0, False)]
+            for expected in [(0, False), (1, False)], [(0, True), (1, False)], [(0, True), (1, True)]:
+                launcher.stdin.write(b"\n")
+                wait_until(lambda: ranks() == expected, expected)  # noqa: B023
+            assert session.wait(30)
+
+
+@one_runtime
+def test_a_child_that_lost_our_variables_is_watched_and_says_why(runtime, tmp_path):
+    command = ["env", "-u", "HSA_TOOLS_LIB", *target_command(runtime, step.keep_launching(), step.sleep(100))]
+    with Session.launch(command, output=tmp_path / "log") as session:
+        try:
+            [frame] = wait_until(lambda: session.frame().frames, "the process to be found")
+            assert frame.status.depth is Depth.WATCH
+            assert "rocterm env" in frame.status.notes[0]
+            session.set_tracing(True)
+            wait_until(lambda: only_frame(session).timed, "a timed dispatch")
+            assert only_frame(session).status.notes == ()
+        finally:
+            session.launched.stop()
+
+
+@one_runtime
+def test_a_process_that_replaces_its_program_stays_one_process(runtime):
+    second = target_command(runtime, step.launch("beta", count=7), step.sync())
+    first = target_command(runtime, step.launch("alpha", count=5), step.sync(), step.replace(second))
+    with Session.launch(first) as session:
+        assert session.wait(60)
+    assert calls(session.report()) == {"alpha": 5, "beta": 7}
+    assert [view.calls for view in only_frame(session).queues if view.calls] == [5, 7]
+
+
+@one_runtime
+def test_a_helper_that_only_lists_gpus_is_no_rank(runtime):
+    hsa = next(runtime.hip.parent.glob("libhsa-runtime64.so.1"))
+    lister = [sys.executable, "-c", f"import ctypes; assert ctypes.CDLL({str(hsa)!r}).hsa_init() == 0"]
+    lister = ["env", f"LD_PRELOAD={runtime.environment()['LD_PRELOAD']}", *lister]
+    worker = target_command(runtime, step.launch("alpha"), step.sync())
+    with Session.launch(["sh", "-c", f"{shlex.join(lister)} && {shlex.join(worker)}"]) as session:
+        *_, last = session.frames(0.1)
+    assert (last.exit_status, [frame.dispatches for frame in last.frames]) == (0, [1])
+
+
+@one_runtime
+def test_a_queue_that_was_stuck_before_the_engine_came_is_still_shown(start_target):
+    target = start_target()
+    target.hold("beta")
+    target.launch("alpha", count=3)
+    with Session.attach(target.pid, trace=True) as session:
+        [view] = wait_until(lambda: [v for v in only_frame(session).queues if v.backlog], "the backlog")
+    assert (view.backlog, view.head.name) == (4, "beta")
+
+
+@one_runtime
+def test_a_snapshot_gives_the_same_figures_and_findings(start_target, tmp_path):
+    target = start_target()
+    with Session.attach(target.pid, trace=True) as session:
+        target.launch("spill", count=20)
+        target.sync()
+        target.hold("beta")
+        wait_until(lambda: only_frame(session).backlog, "the held kernel")
+    [path] = session.save(tmp_path / "snapshot.db")
+    with pytest.raises(RoctermError, match="already exists"):
+        session.save(path)
+    with Session.open(path) as opened:
+        opened.wait()
+    live, saved = session.report(), opened.report()
+    for key in "dispatches", "kernels", "queues", "code_objects", "findings", "simulated":
+        assert saved[key] == live[key]
+    assert [finding.kind for finding in opened.frame().findings] == [FindingKind.SCRATCH]

@@ -1,0 +1,37 @@
+"""Runs the installed command, as a user would."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+ROCTERM = str(Path(sys.executable).with_name("rocterm"))
+
+
+def rocterm(*arguments, **options):
+    command = [ROCTERM, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def start_rocterm(*arguments, prefix=(), **options):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([*prefix, ROCTERM, *map(str, arguments)], **pipes | options)
+
+
+def json_of(*arguments):
+    done = rocterm(*arguments, "--json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def calls(report):
+    return {kernel["name"]: kernel["calls"] for kernel in report["kernels"]}
+
+
+def refusal(done):
+    """The one plain line with which a command failed."""
+    assert done.returncode != 0
+    assert done.stdout == ""
+    [line] = done.stderr.splitlines()
+    assert line.startswith("rocterm: ")
+    return line
