@@ -3,6 +3,7 @@
 import operator
 import struct
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -11,17 +12,28 @@ from rocterm.model.queues import Packet, PacketKind, Signal
 from rocterm.model.records import Records
 
 PACKET_BYTES = 64
+MAX_WORKGROUP = 1024
 SIGNAL_VALUE_AT = 8  # a signal's handle is the address of an amd_signal_t, which holds its value here
 
 VENDOR, INVALID, KERNEL_DISPATCH, BARRIER_AND, AGENT_DISPATCH, BARRIER_OR = range(6)
 BARRIER_VALUE_FORMAT = 2  # of a vendor packet
 
-# A slot, read as a kernel dispatch.
+# A slot, read as a kernel dispatch and, in the last two fields, as a barrier.
 PACKET = np.dtype(
     {
-        "names": ["type", "workgroup", "grid", "scratch", "lds", "kernel_object", "completion"],
-        "formats": ["u1", ("<u2", 3), ("<u4", 3), "<u4", "<u4", "<u8", "<u8"],
-        "offsets": [0, 4, 12, 24, 28, 32, 56],
+        "names": [
+            "type",
+            "workgroup",
+            "grid",
+            "scratch",
+            "lds",
+            "kernel_object",
+            "completion",
+            "format",
+            "signals",
+        ],
+        "formats": ["u1", ("<u2", 3), ("<u4", 3), "<u4", "<u4", "<u8", "<u8", "u1", ("<u8", 5)],
+        "offsets": [0, 4, 12, 24, 28, 32, 56, 2, 8],
         "itemsize": PACKET_BYTES,
     }
 )
@@ -36,13 +48,32 @@ _KINDS = {
     BARRIER_AND: PacketKind.BARRIER_AND,
     BARRIER_OR: PacketKind.BARRIER_OR,
 }
+# The two plain barriers have the same body, and HIP uses only the first.
+_FORMATS = {0: PacketKind.BARRIER_AND, 1: PacketKind.VENDOR, BARRIER_VALUE_FORMAT: PacketKind.BARRIER_VALUE}
 
 
 def are_dispatches(packets: Records) -> npt.NDArray[np.bool_]:
     """Which written slots hold kernel dispatches. A slot that the GPU has taken has only its body to tell."""
     kind = packets["type"]
-    has_body = (packets["workgroup"][:, 0] != 0) & (packets["kernel_object"] != 0)
-    found: npt.NDArray[np.bool_] = (kind == KERNEL_DISPATCH) | ((kind == INVALID) & has_body)
+    found: npt.NDArray[np.bool_] = kind == KERNEL_DISPATCH
+    if (taken := kind == INVALID).any():
+        workgroup, grid = packets["workgroup"].T.astype(np.int64), packets["grid"].T
+        found |= taken & _is_launch(workgroup, grid, packets["kernel_object"])
+    return found
+
+
+def _is_launch(workgroup: Any, grid: Any, kernel_object: Any) -> Any:
+    """For one packet or an array. HIP leaves junk in a barrier's spare fields, so every figure must fit."""
+    size = workgroup[0] * workgroup[1] * workgroup[2]
+    has_grid = (grid[0] > 0) & (grid[1] > 0) & (grid[2] > 0)
+    return (size > 0) & (size <= MAX_WORKGROUP) & has_grid & (kernel_object > 0) & (kernel_object % 64 == 0)
+
+
+def are_free_barriers(packets: Records) -> npt.NDArray[np.bool_]:
+    """Which written slots hold barriers that name no signal to wait for."""
+    signals, form = packets["signals"], packets["format"]
+    plain = (form == 0) & ~signals.any(axis=1)
+    found: npt.NDArray[np.bool_] = plain | ((form == BARRIER_VALUE_FORMAT) & (signals[:, 0] == 0))
     return found
 
 
@@ -51,12 +82,10 @@ def _kind(raw: bytes, consumed: bool) -> PacketKind:
         return PacketKind.BARRIER_VALUE
     if raw[0] != INVALID or not consumed:
         return _KINDS.get(raw[0], PacketKind.OTHER)
-    if any(raw[4:6]):
-        return PacketKind.KERNEL if any(raw[32:40]) else PacketKind.VENDOR
-    # The two plain barriers have the same body, and HIP uses only this one.
-    return {0: PacketKind.BARRIER_AND, BARRIER_VALUE_FORMAT: PacketKind.BARRIER_VALUE}.get(
-        raw[2], PacketKind.OTHER
-    )
+    fields = _DISPATCH.unpack_from(raw)
+    if _is_launch(fields[:3], fields[3:6], fields[6]):
+        return PacketKind.KERNEL
+    return _FORMATS.get(raw[2], PacketKind.OTHER)
 
 
 def decode_packet(

@@ -94,8 +94,7 @@ class RingFollower:
         """Adds what has been copied to `held`."""
         if not self._fresh:
             return
-        raw = b"".join(slots for _, slots in self._fresh)
-        packets, words = np.frombuffer(raw, aql.PACKET), np.frombuffer(raw, "<u8").reshape(-1, 8)
+        packets = np.frombuffer(b"".join(slots for _, slots in self._fresh), aql.PACKET)
         records = np.zeros(len(packets), DISPATCH)
         records["index"] = np.concatenate(
             [np.arange(first, first + len(slots) // aql.PACKET_BYTES) for first, slots in self._fresh]
@@ -104,9 +103,7 @@ class RingFollower:
         for field in ("grid", "workgroup", "lds", "scratch"):
             records[field] = packets[field]
         records["queue"], records["timing"] = self.key, Timing.WATCHED
-        # A barrier with nothing to wait for is zero from its header to its completion signal.
-        free = (words[:, 0] >> np.uint64(16) == 0) & ~words[:, 1:7].any(axis=1)
-        records["kernel"] = np.where(free, FREE_BARRIER, OTHER_PACKET)
+        records["kernel"] = np.where(aql.are_free_barriers(packets), FREE_BARRIER, OTHER_PACKET)
         dispatches = aql.are_dispatches(packets)
         records["kernel"][dispatches] = kernel_keys(packets["kernel_object"][dispatches])
         self.held = join([self.held, records])

@@ -78,10 +78,23 @@ def test_a_slot_that_the_gpu_has_taken_is_known_by_its_body():
         assert aql.are_dispatches(packets).tolist() == [True, False, False, False]
 
 
+@pytest.mark.parametrize("junk", [0, 1, 0x100, 0x10001, 0x5633, 0x7F5D, 0xFFFFFFFF])
+@pytest.mark.parametrize("signal", [0, 0x7F4500000040])
+def test_junk_in_a_barriers_spare_fields_does_not_make_it_a_dispatch(junk, signal):
+    """HIP 6 records an event with such a packet, built on its stack."""
+    raw = taken(struct.pack("<HBxIQqqIIQ16x", aql.VENDOR, 2, junk, signal, 1, -1, EQ, junk, junk))
+    packets = np.frombuffer(raw, aql.PACKET)
+    assert decode(raw, consumed=True).kind is PacketKind.BARRIER_VALUE
+    assert (aql.are_dispatches(packets)[0], aql.are_free_barriers(packets)[0]) == (False, not signal)
+
+
 def test_any_bytes_decode_and_both_readers_agree_on_what_is_a_dispatch():
     rng, kinds = random.Random(0), set()
     for _ in range(3000):
         raw = bytes([rng.randrange(7), *(rng.choice([0, 0, 2, rng.randrange(256)]) for _ in range(63))])
+        if rng.random() < 0.5:
+            at = rng.randrange(64)
+            raw = taken(dispatch()[:at] + raw[at : at + 1] + dispatch()[at + 1 :])
         kinds.add(kind := decode(raw, consumed=True).kind)
         assert aql.are_dispatches(np.frombuffer(raw, aql.PACKET))[0] == (kind is PacketKind.KERNEL)
     assert kinds == set(PacketKind) - {PacketKind.UNWRITTEN}

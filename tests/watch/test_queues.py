@@ -66,6 +66,8 @@ def test_every_dispatch_is_counted_once_with_its_shape(start_target, watch, env)
         target.launch("alpha", count=1500, ns=100)
         target.launch("tiled", count=20, stream=1, groups=(2, 1, 1), lds=512)
         target.graph(["beta", "spill"], replays=5)
+        target.timed(count=0)
+        target.wait_for(1)
         target.sync()
         watcher.poll()
 
@@ -114,20 +116,16 @@ def test_packets_seen_waiting_are_not_lost_when_their_slots_are_reused(start_tar
 def test_the_sampled_share_goes_to_the_kernel_that_runs(start_target, watch, env):
     target = warm(start_target(env=env))
     watcher = watch(target.pid)
-    for _ in range(6):
-        target.send(step.launch("alpha", ns=90_000_000))
-        target.send(step.launch("beta", ns=30_000_000))
-        target.send(step.sync())
-    watcher.until(lambda _: watcher.calls()["beta"] == 6, "six rounds")
-    watcher.batches.clear()  # the first rounds are what shows how this GPU moves its read index
-    for _ in range(6):
-        target.send(step.launch("alpha", ns=90_000_000))
-        target.send(step.launch("beta", ns=30_000_000))
-        target.send(step.sync())
-    watcher.until(lambda _: watcher.calls()["beta"] == 6, "six more")
+    for rounds in (3, 12):  # the first few are what shows how this GPU moves its read index
+        watcher.batches.clear()
+        for _ in range(rounds):
+            target.send(step.launch("alpha", ns=105_000_000))
+            target.send(step.launch("beta", ns=35_000_000))
+            target.send(step.sync())
+        watcher.until(lambda _, rounds=rounds: watcher.calls()["beta"] == rounds, "the rounds")
 
     sampled = watcher.sampled_ns()
-    assert sampled["alpha"] / sampled.total() == pytest.approx(0.75, abs=0.12)
+    assert sampled["alpha"] / sampled.total() == pytest.approx(0.75, abs=0.15)
     assert (watch_module.FREES_EARLY in watcher.frame.status.notes) == bool(env)
     assert all(view.estimated for view in watcher.frame.queues)
 

@@ -2,6 +2,7 @@ import collections
 import contextlib
 import os
 import struct
+import time
 
 from rocterm.model.aggregate import Aggregate
 from rocterm.process.handle import Process
@@ -10,7 +11,6 @@ from rocterm.sources.catalog import Catalog
 from rocterm.sources.watch import WatchSource
 from rocterm.sources.watch_map import MemoryMap
 from rocterm.sources.watch_queues import find_queues
-from tests.support.waiting import wait_until
 
 
 class Watcher(contextlib.AbstractContextManager):
@@ -41,7 +41,10 @@ class Watcher(contextlib.AbstractContextManager):
 
     def until(self, condition, what):
         """Polls until `condition` gives something true for the frame, and returns that."""
-        return wait_until(lambda: condition(self.poll()), what)
+        deadline = time.monotonic() + 60
+        while not (result := condition(self.poll())):  # no pause, which a look would have to stand for
+            assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        return result
 
     def calls(self):
         keys = (key for batch in self.batches for key in batch.dispatches["kernel"].tolist())

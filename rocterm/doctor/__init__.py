@@ -1,0 +1,1 @@
+"""What `rocterm doctor` checks."""

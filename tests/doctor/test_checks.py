@@ -1,0 +1,90 @@
+import os
+from dataclasses import replace
+
+import pytest
+
+from rocterm.doctor import checks
+from rocterm.doctor.checks import Verdict
+from rocterm.process.permissions import CAP_SYS_PTRACE, Viewer
+from tests.process.sysfs import write_sysfs
+
+
+def write(path, data=b""):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+    return path
+
+
+@pytest.fixture
+def node(tmp_path, monkeypatch):
+    """A node with two GPUs and all of ROCm. Calling it gives the checks, by subject."""
+    write_sysfs(tmp_path / "sys")
+    write(tmp_path / "sys/module/amdgpu/version", b"6.12.12\n")
+    for device in ("kfd", "dri/renderD128", "dri/renderD136"):
+        write(tmp_path / "dev" / device)
+    write(tmp_path / "rocm/.info/version", b"7.1.0-20\n")
+    write(tmp_path / "rocm/lib/libamdhip64.so.7")
+    write(tmp_path / "rocm/lib/libhsa-amd-aqlprofile64.so.1", checks.ATT_FUNCTION)
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path / "rocm"))
+    monkeypatch.setattr(checks, "find_disassembler", {"gfx90a": "libLLVM.so"}.get)
+    return lambda: {check.subject: check for check in checks.check_node(tmp_path / "sys", tmp_path / "dev")}
+
+
+def test_a_node_is_described(node, tmp_path):
+    found = node()
+    assert [found[subject][::2] for subject in ("driver", "GPU 0", "GPU 1", "runtime", "aqlprofile")] == [
+        (Verdict.OK, "amdgpu 6.12.12"),
+        (Verdict.OK, "gfx90a"),
+        (Verdict.OK, "gfx942, AMD Instinct MI300X, 192G"),
+        (Verdict.OK, f"{tmp_path}/rocm/lib/libamdhip64.so.7 (ROCm 7.1.0-20)"),
+        (Verdict.OK, f"{tmp_path}/rocm/lib/libhsa-amd-aqlprofile64.so.1"),
+    ]
+    assert found["disassembler"][::2] == (Verdict.WARN, "None knows gfx942.")
+    assert all(bool(check.fix) == (check.verdict is not Verdict.OK) for check in found.values())
+
+
+@pytest.mark.parametrize(
+    ("missing", "subject", "verdict"),
+    [
+        (["kfd"], "driver", Verdict.FAIL),
+        (["dri/renderD136"], "GPU 1", Verdict.WARN),
+        (["dri/renderD128", "dri/renderD136"], "GPU 1", Verdict.FAIL),
+    ],
+)
+def test_a_container_without_the_devices_is_given_the_flags(node, tmp_path, missing, subject, verdict):
+    for device in missing:
+        (tmp_path / "dev" / device).unlink()
+    check = node()[subject]
+    assert check.verdict is verdict
+    assert "--device=/dev/kfd --device=/dev/dri" in check.fix
+
+
+def test_a_device_that_we_may_not_open_names_its_group(node, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    monkeypatch.setattr(checks.grp, "getgrgid", lambda _: checks.grp.struct_group(("render", "", 109, [])))
+    assert node()["driver"].fix == "Run `sudo usermod -aG render $USER`, then log in again."
+    monkeypatch.setattr(checks.grp, "getgrgid", {}.__getitem__)
+    assert f"--group-add={os.getgid()}" in node()["driver"].fix
+
+
+def test_no_driver_and_no_gpu(tmp_path):
+    assert "modprobe amdgpu" in checks.check_driver(tmp_path, tmp_path).fix
+    assert list(checks.check_gpus(tmp_path, tmp_path)) == []
+    (tmp_path / "class/kfd").mkdir(parents=True)
+    assert [check.verdict for check in checks.check_gpus(tmp_path, tmp_path)] == [Verdict.FAIL]
+
+
+def test_an_old_aqlprofile_and_a_gpu_that_needs_amds_decoder(node, tmp_path, monkeypatch):
+    write(tmp_path / "rocm/lib/libhsa-amd-aqlprofile64.so.1", b"hsa_ven_amd_aqlprofile_start\0")
+    assert "too old" in node()["aqlprofile"].found
+    monkeypatch.setattr(checks, "find_decoder", lambda: None)
+    assert checks.check_decoder(["gfx942"]).verdict is Verdict.OK
+    assert checks.check_decoder(["gfx942", "gfx1100"]).found == "None reads instruction traces of gfx1100."
+
+
+def test_what_we_may_attach_to():
+    user = Viewer(1000, 1000, capabilities=0, yama_scope=0, in_container=False, command="rocterm doctor")
+    root = replace(user, uid=0, capabilities=CAP_SYS_PTRACE, yama_scope=1)
+    assert checks.check_attaching(user).found == "to the processes of uid 1000 only"
+    assert checks.check_attaching(root).found == "to any process"
+    assert "ptrace_scope=0" in checks.check_attaching(replace(user, yama_scope=1)).fix
