@@ -1,16 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: kernels build lint test demo screenshots bench clean
+.PHONY: system-packages soak kernels build lint test demo screenshots bench clean
 
 build: .venv/installed build/Makefile
 	@$(BIN)/cmake --build build --parallel 2 -- -s
 	@$(BIN)/cmake --install build --prefix . >/dev/null
 
 .venv/installed: pyproject.toml
+	@{ $(PYTHON) -c 'import ensurepip' && command -v $(CC); } >/dev/null 2>&1 || $(MAKE) system-packages
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[demo,isa,dev]'
 	@touch $@
+
+# A fresh Debian or Ubuntu has no compiler, and a Python that cannot make a virtual environment.
+system-packages:
+	@echo "Installing python3-venv and build-essential, which the build needs."
+	$(SUDO) apt-get update
+	$(SUDO) apt-get install --yes --no-install-recommends python3-venv build-essential
 
 build/Makefile: | .venv/installed
 	$(BIN)/cmake -S . -B build -G 'Unix Makefiles' --log-level=WARNING \
@@ -30,6 +38,9 @@ demo: build
 
 bench: build
 	$(BIN)/python -m tests.bench
+
+soak: build
+	$(BIN)/python -m tests.soak $(SOAK)
 
 # The code objects are committed, so only a change to a .hip file needs this, and clang with lld.
 # ROCm 5.2 reads nothing newer than code object version 4.

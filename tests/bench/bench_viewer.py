@@ -1,0 +1,105 @@
+"""The whole viewer, in tmux at 140x40, on real HIP processes: its CPU, its memory and its first frame."""
+
+import contextlib
+import time
+
+import psutil
+
+from rocterm.model.aggregate import Aggregate
+from rocterm.native.engine import connect
+from rocterm.process.handle import Process
+from rocterm.sources.catalog import Catalog
+from rocterm.sources.engine import EngineSource
+from tests.bench.figures import Figure, interleave
+from tests.support.loads import FLAT_OUT, Load
+from tests.support.terminal import ROCTERM, Terminal
+
+RATE = 50_000
+BURST = 100_000  # as much as the ring holds, with room to spare
+MB = 1e6
+
+
+@contextlib.contextmanager
+def _viewer(loads, *options):
+    with Terminal(ROCTERM, "attach", *options, *(load.pid for load in loads), size=(140, 40)) as terminal:
+        terminal.sees("SIMULATED")
+        yield psutil.Process(int(terminal.state("pane_pid"))).children()[0]
+
+
+def _per_cent_of_a_core(viewer, seconds):
+    began, before = time.monotonic(), sum(viewer.cpu_times()[:2])
+    time.sleep(seconds)
+    return 100 * (sum(viewer.cpu_times()[:2]) - before) / (time.monotonic() - began)
+
+
+def _cpu(what, target, rounds, seconds, *options, ranks=1, **shape):
+    """The ranks share RATE between them, as the virtual GPUs share this machine."""
+    with contextlib.ExitStack() as running:
+        loads = [running.enter_context(Load(rank=rank, **shape)) for rank in range(ranks)]
+        viewer = running.enter_context(_viewer(loads, *options))
+
+        def busy():
+            for load in loads:
+                load.start(RATE / ranks)
+            time.sleep(1)
+            cost = _per_cent_of_a_core(viewer, seconds)
+            for load in loads:
+                load.stop()
+            return cost
+
+        costs = interleave(rounds, busy=busy, idle=lambda: _per_cent_of_a_core(viewer, seconds))
+    return Figure(f"viewer, {what}", costs["busy"], "% of a core", target, costs["idle"], "job idle")
+
+
+def _ring_to_frame(what, rounds, **shape):
+    with Load(**shape) as load, Process(load.pid) as process, connect(process) as ring:
+        source, aggregate = EngineSource(ring, Catalog()), Aggregate()
+
+        def once():
+            load.start(FLAT_OUT, BURST)
+            dispatched = load.finished()
+            began = time.thread_time()
+            while (frame := aggregate.frame()).dispatches + frame.dropped < dispatched:
+                aggregate.add(source.poll())
+            frame.kernel_table()
+            return BURST / (time.thread_time() - began) / 1e6
+
+        once()
+        return Figure(f"ring to frame, {what}", [once() for _ in range(rounds)], "million/s", "5 million/s")
+
+
+def _first_frame(rounds):
+    def once(*options):
+        with Load() as load:
+            load.start(RATE)
+            began = time.monotonic()
+            with _viewer([load], *options):
+                return 1000 * (time.monotonic() - began)
+
+    times = interleave(rounds, watch=once, trace=lambda: once("--trace"))
+    yield Figure("first frame after attach", times["watch"], "ms", "under 1 s")
+    yield Figure("first frame after attach --trace", times["trace"], "ms", "under 1 s")
+
+
+def _memory(millions):
+    with Load() as load, _viewer([load], "--trace") as viewer:
+        for before, after in zip((0, *millions), millions, strict=False):
+            load.start(FLAT_OUT, (after - before) * 1e6)
+            load.finished()
+            resident = viewer.memory_info().rss / MB
+            yield Figure(f"viewer's memory after {after} million", [resident], "MB", "under 150 MB, and flat")
+
+
+def measure(quick):
+    rounds, seconds = (1, 3) if quick else (3, 5)
+    tenfold = {"streams": 40, "modules": 200}
+    yield _ring_to_frame("4 queues and 4 kernels", 5 * rounds)
+    yield _ring_to_frame("40 queues and 400 kernels", 5 * rounds, **tenfold)
+    yield from _first_frame(2 * rounds)
+    for depth, options in ("watching", ()), ("tracing", ("--trace",)):
+        yield _cpu(f"{depth} 4 queues", "under 10%", rounds, seconds, *options)
+        yield _cpu(f"{depth} 40 queues and 200 code objects", "", rounds, seconds, *options, **tenfold)
+        yield _cpu(f"{depth} 8 ranks", "under 25%", rounds, seconds, *options, ranks=8)
+        if not quick:
+            yield _cpu(f"{depth} 80 ranks", "", 1, seconds, *options, ranks=80, streams=1)
+    yield from _memory((1, 10) if quick else (1, 10, 100))

@@ -1,0 +1,114 @@
+"""One job, traced from start to end while other viewers come, capture, stop and get killed.
+
+`python -m tests.soak [--millions N | --seconds N]`. It fails unless every dispatch is counted or counted as
+dropped, memory stays flat on both sides, and the job exits as it would alone.
+"""
+
+import collections
+import random
+import signal
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import click
+import psutil
+
+from rocterm.session import CaptureRequest, Session
+from tests.support.cli import rocterm, start_rocterm
+from tests.support.loads import Load
+
+RATE = 200_000
+GROWTH_ALLOWED = 12e6  # bytes, from the second quarter of the run to the last
+
+
+class Mischief:
+    """Each public method is one thing that may befall the job."""
+
+    def __init__(self, session, pid, folder, chance):
+        self._session, self._pid, self._file, self._chance = session, pid, folder / "file.db", chance
+
+    def _recorder(self):
+        return start_rocterm("record", "--force", "--trace", "-o", self._file, "-p", self._pid)
+
+    def _pause(self):
+        time.sleep(self._chance.uniform(0, 1.5))
+
+    def killed_viewer(self):
+        with self._recorder() as viewer:
+            self._pause()
+            viewer.kill()
+
+    def stopped_viewer(self):
+        with self._recorder() as viewer:
+            viewer.stderr.readline()
+            for number in signal.SIGSTOP, signal.SIGCONT, signal.SIGINT:
+                self._pause()
+                viewer.send_signal(number)
+            assert viewer.wait() == 0, viewer.stderr.read()
+
+    def dump(self):
+        done = rocterm("dump", "-p", self._pid)
+        assert done.returncode == 0, done.stderr
+
+    def snapshot(self):
+        before = self._session.frame().frames[0].dispatches
+        self._session.save(self._file, force=True)
+        with Session.open(self._file) as saved:
+            saved.wait()
+            assert before <= saved.frame().frames[0].dispatches <= self._session.frame().frames[0].dispatches
+
+    def capture(self):
+        with Session.attach(self._pid) as other:
+            [capture] = other.capture(0, CaptureRequest("alpha", buffer_bytes=1 << 20))
+            assert capture.engines
+
+    def killed_capture(self):
+        with start_rocterm("att", "-p", self._pid, "--kernel", "beta", "--range", "1-1000000", "-o", self._file.parent) as viewer:
+            self._pause()
+            viewer.kill()
+
+
+def _growth(samples):
+    quarter = max(len(samples) // 4, 1)
+    return statistics.median(samples[-quarter:]) - statistics.median(samples[quarter : 2 * quarter])
+
+
+def soak(millions, seconds, seed):
+    chance, befell = random.Random(seed), collections.Counter()
+    kinds = [name for name in vars(Mischief) if not name.startswith("_")]
+    with Load() as load, tempfile.TemporaryDirectory() as folder:
+        sides = {"viewer": psutil.Process(), "target": psutil.Process(load.pid)}
+        memory = {side: [] for side in sides}
+        with Session.attach(load.pid, trace=True) as session:
+            mischief, deadline = Mischief(session, load.pid, Path(folder), chance), time.monotonic() + seconds
+            load.start(RATE)
+            while time.monotonic() < deadline and session.frame().frames[0].dispatches < millions * 1e6:
+                for kind in chance.sample(kinds, len(kinds)):
+                    getattr(mischief, kind)()
+                    befell[kind] += 1
+                    for side, process in sides.items():
+                        memory[side].append(process.memory_info().rss)
+            launched = load.stop()
+        status = load.exit()
+    [frame] = session.frame().frames
+    print(f"launched {launched:,}: counted {frame.dispatches:,}, dropped {frame.dropped:,}, timed {frame.timed:,}")
+    print(", ".join(f"{count} x {kind}" for kind, count in befell.items()))
+    for side, samples in memory.items():
+        print(f"{side}: {samples[-1] / 1e6:.0f} MB at the end, {_growth(samples) / 1e6:+.1f} MB since the second quarter")
+    assert (frame.dispatches + frame.dropped, frame.missed) == (launched, 0)
+    assert (status, session.error) == (0, None)
+    assert all(_growth(samples) < GROWTH_ALLOWED for samples in memory.values())
+
+
+@click.command()
+@click.option("--millions", default=100.0, help="Stop after this many million dispatches.")
+@click.option("--seconds", default=float("inf"), help="Or after this long.")
+@click.option("--seed", default=1)
+def main(millions, seconds, seed):
+    soak(millions, seconds, seed)
+
+
+if __name__ == "__main__":
+    main()

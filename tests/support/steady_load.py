@@ -1,0 +1,45 @@
+"""A HIP program that dispatches at a steady rate, for the benchmarks and the soak.
+
+Once warm it prints "ready". Then each line of input is "RATE COUNT": it dispatches about so many at that
+rate a second, or until the next line comes, and prints how many it has dispatched since it started.
+"""
+
+import itertools
+import select
+import sys
+import time
+
+from rocterm.demo.hip import Hip, Launch
+from tests.support.gpu_target import MODULES
+
+NODES, EAGER = 480, 20  # the launches of one round
+
+
+def main(streams, modules):
+    hip = Hip()
+    image = (MODULES / "basic.co").read_bytes()
+    loaded = [hip.load_image(bytes(bytearray(image))) for _ in range(modules)]
+    launches = [Launch(hip.function(module, name), 500) for module in loaded for name in ("alpha", "beta")]
+    turns = itertools.cycle(launches)
+    lanes = [(hip.stream(), hip.graph(itertools.islice(turns, NODES)), hip.event()) for _ in range(streams)]
+    rounds, dispatched = itertools.cycle(lanes), 0
+    print("ready", flush=True)
+    for order in sys.stdin:
+        rate, count = map(float, order.split())
+        began, first = time.monotonic(), dispatched
+        while dispatched - first < count:
+            early = began + (dispatched - first) / rate - time.monotonic()
+            if select.select([sys.stdin], [], [], max(early, 0))[0]:
+                break
+            stream, graph, done = next(rounds)
+            hip.wait(done)
+            hip.replay(graph, stream)
+            hip.launch(next(turns), stream, EAGER)
+            hip.record(done, stream)
+            dispatched += NODES + EAGER
+        hip.synchronize()
+        print(dispatched, flush=True)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

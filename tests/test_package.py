@@ -1,0 +1,61 @@
+"""The package as a user gets it, away from the checkout."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from rocterm import __version__
+from tests.support.gpu import one_runtime, step, target_command
+from tests.support.terminal import Terminal
+
+CHECKOUT = Path(__file__).parent.parent
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@one_runtime
+@pytest.mark.timeout(400)
+def test_a_wheel_built_from_the_sdist_has_its_styles_engine_and_demo(runtime, tmp_path):
+    # A build that reached for ROCm's headers would meet these first.
+    for header in "hsa/hsa.h", "hip/hip_runtime.h", "hsakmt/hsakmt.h", "linux/kfd_ioctl.h":
+        (tmp_path / "include" / header).parent.mkdir(parents=True)
+        (tmp_path / "include" / header).write_text("#error this build must need no ROCm\n")
+    tools = {"CPATH": str(tmp_path / "include"), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    run(sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, CHECKOUT, env=os.environ | tools)
+    [wheel] = tmp_path.glob("*.whl")
+    site = tmp_path / "a site"
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
+
+    installed = "env", f"PYTHONPATH={site}", sys.executable, "-m", "rocterm"
+    assert run(*installed, "--version", cwd=tmp_path) == f"rocterm {__version__}\n"
+    assert "a\\ site/rocterm/lib/librocterm_engine.so" in run(*installed, "env", cwd=tmp_path)
+    with Terminal(*installed, "demo", cwd=tmp_path) as terminal:
+        terminal.sees("SIMULATED", "TRACE", "flash_backward")
+        terminal.press("q")
+        terminal.sees("[exit 0] restored")
+
+
+@one_runtime
+def test_the_example_in_the_api_page_runs(start_target, tmp_path):
+    target = start_target()
+    target.keep_launching()
+    example = re.search(r"```python\n(.*?)```", (CHECKOUT / "docs/api.md").read_text(), re.DOTALL)[1]
+    assert "alpha" in run(sys.executable, "-c", example, target.pid, cwd=tmp_path)
+    assert (tmp_path / "snapshot.db").exists()
+
+
+@one_runtime
+def test_recording_loads_no_screen(runtime, tmp_path):
+    job = target_command(runtime, step.launch(), step.sync())
+    command = [sys.executable, "-X", "importtime", "-m", "rocterm", "record", "-o", tmp_path / "file", "--", *job]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "numpy" in imports
+    assert "textual" not in imports
