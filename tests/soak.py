@@ -65,7 +65,9 @@ class Mischief:
             assert capture.engines
 
     def killed_capture(self):
-        with start_rocterm("att", "-p", self._pid, "--kernel", "beta", "--range", "1-1000000", "-o", self._file.parent) as viewer:
+        with start_rocterm(
+            "att", "-p", self._pid, "--kernel", "beta", "--range", "1-1000000", "-o", self._file.parent
+        ) as viewer:
             self._pause()
             viewer.kill()
 
@@ -93,10 +95,10 @@ def soak(millions, seconds, seed):
             launched = load.stop()
         status = load.exit()
     [frame] = session.frame().frames
-    print(f"launched {launched:,}: counted {frame.dispatches:,}, dropped {frame.dropped:,}, timed {frame.timed:,}")
+    print(f"launched {launched:,}, counted {frame.dispatches:,}, dropped {frame.dropped:,}")
     print(", ".join(f"{count} x {kind}" for kind, count in befell.items()))
     for side, samples in memory.items():
-        print(f"{side}: {samples[-1] / 1e6:.0f} MB at the end, {_growth(samples) / 1e6:+.1f} MB since the second quarter")
+        print(f"{side}: {samples[-1] / 1e6:.0f} MB, {_growth(samples) / 1e6:+.1f} since the second quarter")
     assert (frame.dispatches + frame.dropped, frame.missed) == (launched, 0)
     assert (status, session.error) == (0, None)
     assert all(_growth(samples) < GROWTH_ALLOWED for samples in memory.values())

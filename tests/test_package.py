@@ -28,7 +28,10 @@ def test_a_wheel_built_from_the_sdist_has_its_styles_engine_and_demo(runtime, tm
     for header in "hsa/hsa.h", "hip/hip_runtime.h", "hsakmt/hsakmt.h", "linux/kfd_ioctl.h":
         (tmp_path / "include" / header).parent.mkdir(parents=True)
         (tmp_path / "include" / header).write_text("#error this build must need no ROCm\n")
-    tools = {"CPATH": str(tmp_path / "include"), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    tools = {
+        "CPATH": str(tmp_path / "include"),
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+    }
     run(sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, CHECKOUT, env=os.environ | tools)
     [wheel] = tmp_path.glob("*.whl")
     site = tmp_path / "a site"
@@ -55,7 +58,18 @@ def test_the_example_in_the_api_page_runs(start_target, tmp_path):
 @one_runtime
 def test_recording_loads_no_screen(runtime, tmp_path):
     job = target_command(runtime, step.launch(), step.sync())
-    command = [sys.executable, "-X", "importtime", "-m", "rocterm", "record", "-o", tmp_path / "file", "--", *job]
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "rocterm",
+        "record",
+        "-o",
+        tmp_path / "file",
+        "--",
+        *job,
+    ]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "numpy" in imports
     assert "textual" not in imports
