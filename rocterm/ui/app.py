@@ -50,7 +50,7 @@ class Viewer(Shell[bool]):
         )
         self.ticker = Ticker(session, interval)
         self._stage = self.ticker.stage
-        self._paused = self._quitting = False
+        self._paused = self._quitting = self._file_met = False
         self._rank: int | None = None  # the process that was opened from the overview
         self._offered: list[bool] = []
         command = session.launched.command if session.launched else ""
@@ -113,6 +113,19 @@ class Viewer(Shell[bool]):
             if (offered := [self.check_action(action, ()) for action in _ACTION_KEYS]) != self._offered:
                 self._offered = offered
                 top.refresh_bindings()
+            if self._stage.is_file and self._stage.job.ended and not self._file_met:
+                self._file_met = True
+                self._go_to_contents()
+
+    def _go_to_contents(self) -> None:
+        """A file with no dispatches opens at what it does hold."""
+        frames = self._stage.job.frames
+        if any(frame.queues for frame in frames):
+            return
+        if any(frame.captures for frame in frames):
+            self.action_captures()
+        elif self.screen is self._panes and frames[0].code_objects:
+            self._panes.show_code_objects()
 
     def on_timeline_view_ranged(self, event: TimelineView.Ranged) -> None:
         if self._stage.is_file:

@@ -42,6 +42,11 @@ def share(part: float | None) -> str:
     return "100%" if part == 1 else units.percent(part and min(part, 0.999), 1)
 
 
+def busy(part: float | None, estimated: bool) -> str:
+    """To a whole percent, never rounded to nothing."""
+    return about("<1%" if part and part < 0.005 else units.percent(part), estimated)
+
+
 def dimensions(sizes: Iterable[int] | None) -> str:
     lengths = [] if sizes is None else [int(size) for size in sizes]
     while len(lengths) > 1 and lengths[-1] == 1:

@@ -10,6 +10,7 @@ from rich.cells import cell_len
 from rich.color import Color
 from rich.segment import Segment
 from rich.style import Style
+from textual._context import visible_screen_stack
 from textual.app import App
 
 from rocterm.model.text import printable
@@ -45,6 +46,8 @@ _PIECE = re.compile(rf"([█━─░▒])\1*|[!-~]+(?: [!-~]+)*|[{_SHAPES}]|\S"
 
 
 def screen_rows(app: App[Any]) -> Rows:
+    """Textual's own export gives only an SVG, which fetches a font from the network."""
+    visible_screen_stack.set(app._background_screens)  # what shows around a dialog
     return app.screen._compositor.render_strips()
 
 

@@ -27,7 +27,7 @@ def _literal(text: str) -> str:
 
 def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
     """The last column is text."""
-    body = [[re.sub(r"(\\*)\|", r"\1\1\\|", cell) for cell in row] for row in rows]
+    body = [[cell.replace("|", r"\|") for cell in row] for row in rows]
     rule = [*["--:"] * (len(titles) - 1), ":--"]
     return ["", *(f"| {' | '.join(row)} |" for row in (titles, rule, *body))] if body else []
 
@@ -55,7 +55,7 @@ def _queues(stage: Stage, frames: Sequence[Frame]) -> list[str]:
             f"{stage.label(frame.process)}: " * (len(frames) > 1) + str(view.queue.id),
             units.count(view.rate),
             cells.number(view.backlog),
-            cells.about(units.percent(view.busy), view.estimated),
+            cells.busy(view.busy, view.estimated),
             _literal(short_name(view.head.name, NAME_WIDTH)) if view.head else units.UNKNOWN,
         ]
         for frame, view in views[:MAX_ROWS]

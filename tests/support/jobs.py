@@ -1,5 +1,6 @@
 """Scripted jobs, and a session that serves them, for tests of the screen."""
 
+import contextlib
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,9 @@ from rocterm.model.queues import Packet, PacketKind, Queue, QueueSample, Signal
 from rocterm.model.records import SIGHTING, Timing
 from rocterm.model.target import Depth, Gpu, Status, Target
 from rocterm.model.units import SECOND
+from rocterm.ui.app import Viewer
 from tests.support.batches import T0, dispatches
+from tests.support.screens import until
 
 GEMM = "Cijk_Alik_Bljk_BBS_BH_Bias_MT256x224x64_MI16x16x1_SN_LDSB1_GRVW8_WG32_8_1"
 ATTENTION = "void attn::forward<attn::Traits<128, 64, __half>, true>(attn::Params)"
@@ -140,3 +143,17 @@ class ScriptedSession:
             raise self.refusal
         for number in range(len(self._aggregates)) if process is None else [process]:
             self.add(Batch(0, status=Status(Depth.TRACE if on else Depth.WATCH)), process=number)
+
+
+@contextlib.asynccontextmanager
+async def viewing(session, size=(80, 24), **options):
+    """The screen, once it shows its first frame. It ticks when it is poked."""
+    app = Viewer(session, **{"interval": 60} | options)
+    async with app.run_test(size=size, notifications=True) as pilot:
+        await pilot.pause()
+        yield app, pilot
+
+
+async def ticked(app, session):
+    app.ticker.poke()
+    await until(lambda: app.ticker.stage.job is session.job, "a tick")

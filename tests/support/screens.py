@@ -33,3 +33,10 @@ async def sees(app, *phrases, without=()):
         return all(p in text for p in phrases) and not any(p in text for p in without) and text
 
     return await until(showing, lambda: f"{phrases} without {without} in\n{screen_text(app)}")
+
+
+async def click_on(pilot, phrase, times=1):
+    """Clicks the first place where the screen shows a phrase."""
+    lines = (await sees(pilot.app, phrase)).splitlines()
+    y = next(y for y, line in enumerate(lines) if phrase in line)
+    await pilot.click(offset=(lines[y].index(phrase), y), times=times)

@@ -42,7 +42,7 @@ class CodeObjectsPane(Pane):
                 lambda: [cells.source(code) for code in codes],
                 left=True,
                 grow=1,
-                wish=14,
+                wish=12,
             ),
             Column("target", 7, target, left=True, drop=3),
             Column("kernels", 7, kernels, lambda: [len(code.kernels) for code in codes], drop=1),

@@ -21,6 +21,8 @@ MAX_SORTED_BY_RESOURCE = 5000  # rows; those columns are worked out a kernel at 
 def nothing_to_show(scene: Scene, narrowing: Narrowing) -> str:
     if narrowing.pattern or narrowing.queue is not None or narrowing.code_object is not None:
         return "No dispatch matches. Esc widens the view again."
+    if scene.span and not scene.frame.dispatches:
+        return "No dispatch is in this range. Esc widens it again."
     if scene.frame.dispatches and narrowing.window is Window.RECENT:
         return "No dispatch in the last 10 s. Press w for all time."
     if scene.frame.captures:

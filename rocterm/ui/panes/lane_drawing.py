@@ -88,6 +88,12 @@ def lane_canvas(
     return canvas
 
 
+def under_cursor(cell: Run) -> Run:
+    if cell.text.isalnum():
+        return Run(cell.text, Ink.BACKGROUND, Ink.TEXT)
+    return Run("│", Ink.TEXT, cell.ink if cell.text == "█" else cell.paper)
+
+
 def axis(edges: Ints, zero: int, now: bool) -> Line:
     """Ticks at round times from `zero`, which is the present if `now`."""
     width, start, span = len(edges) - 1, int(edges[0]) - zero, int(edges[-1] - edges[0])

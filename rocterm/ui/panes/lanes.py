@@ -67,7 +67,7 @@ class Track:
             return np.zeros(len(edges) - 1, np.int64)
         lengths = self.reach - np.maximum(self.starts, np.append(self.starts[0], self.reach[:-1]))
         latest = np.maximum(np.searchsorted(self.starts, edges) - 1, 0)
-        unfinished = np.clip(self.reach[latest] - edges, 0, lengths[latest])
+        unfinished = np.maximum(self.reach[latest] - np.maximum(edges, self.starts[0]), 0)
         busy: Ints = np.diff(lengths.cumsum()[latest] - unfinished)
         return busy
 

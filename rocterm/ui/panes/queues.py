@@ -29,7 +29,7 @@ class QueuesPane(Pane):
             return Run(cells.number(views[row].backlog), Ink.BAD if row in stalled else Ink.TEXT)
 
         def busy(row: int, width: int) -> Cell:
-            return cells.about(units.percent(views[row].busy), views[row].estimated)
+            return cells.busy(views[row].busy, views[row].estimated)
 
         def gone_last() -> list[float]:
             return [view.queue.id + (view.queue.destroyed << 40) for view in views]
@@ -45,7 +45,9 @@ class QueuesPane(Pane):
             Column("backlog", 7, backlog, lambda: [view.backlog for view in views], drop=1 if looked else 4),
             Column("busy", 5, busy, lambda: [view.busy for view in views]),
             Column("history", 7, lambda r, w: cells.history(scene, [r], w), None, True, 2, 40, 2 * looked),
-            Column("head", 11,
+            Column(
+                "head",
+                12,
                 lambda r, width: cells.head(views[r], width, r in stalled),
                 left=True,
                 grow=3 * looked,

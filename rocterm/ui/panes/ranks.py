@@ -47,7 +47,7 @@ class RanksPane(Pane):
 
         def shares(title: str, values: list[float | None], ink: Ink, drop: int) -> Column:
             def cell(row: int, width: int) -> Cell:
-                figure = cells.about(units.percent(values[row]), ranks[row].estimated)
+                figure = cells.busy(values[row], ranks[row].estimated)
                 return line(
                     draw.meter(values[row], width - 6, ink) if width > 10 else "", fit(figure, 6, right=True)
                 )

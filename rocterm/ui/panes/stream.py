@@ -60,7 +60,8 @@ class StreamView(Table):
 
         def durations(title: str, values: Floats, drop: int) -> Column:
             def cell(row: int, width: int) -> Cell:
-                return units.duration(None if np.isnan(values[row]) else values[row])
+                figure = units.duration(None if np.isnan(values[row]) else values[row])
+                return figure if values[row] > 0 else muted(figure)
 
             return Column(title, max(len(title) + 1, 7), cell, lambda: values, drop=drop)
 

@@ -16,7 +16,7 @@ from rocterm.model.records import Ints
 from rocterm.model.tally import RECENT_NS
 from rocterm.ui.panes import timeline_notes
 from rocterm.ui.panes.kernels import nothing_to_show
-from rocterm.ui.panes.lane_drawing import axis, lane_canvas
+from rocterm.ui.panes.lane_drawing import axis, lane_canvas, under_cursor
 from rocterm.ui.panes.lanes import Lane, Track, lane
 from rocterm.ui.panes.stream import wanted
 from rocterm.ui.runs import Line, Run, fit, line, muted, wrap
@@ -138,9 +138,7 @@ class TimelineView(LineView, can_focus=True):
         current = number == self._lane and self._cursor is not None
         if current and (column := self._column(edges)) is not None:
             for row in canvas:
-                row[column] = Run(
-                    "│", Ink.TEXT, row[column].ink if row[column].text == "█" else row[column].paper
-                )
+                row[column] = under_cursor(row[column])
         name = Run(
             f" queue {scene.frame.queues[queue].queue.id}", Ink.ACCENT if current else Ink.TEXT, None, True
         )
@@ -193,14 +191,17 @@ class TimelineView(LineView, can_focus=True):
         self.post_message(self.Ranged(None if self.span == (earliest, latest) else self.span))
 
     def _anchor(self) -> int:
-        """The cursor, or else the middle of a file and the latest kernel of a live process."""
-        since, until = self._range()
+        """The cursor, or else a file's busiest moment, or a live process's latest one."""
+        assert self._scene
         if self._cursor is not None:
             return self._cursor
-        track = self._track(self._queues[self._lane])
-        if (self._scene and self._scene.is_file) or not len(track.rows) or track.ends[-1] < since:
-            return (since + until) // 2
-        return int(track.starts[-1])
+        edges = self._edges()
+        measured = self._measure(self._queues[self._lane], edges)
+        busy = np.nan_to_num(measured.busy)
+        column = int(busy.argmax()) if self._scene.is_file else len(busy) - 1 - int((busy[::-1] > 0).argmax())
+        if (row := measured.dispatch[column]) >= 0:
+            return max(int(self._scene.frame.tail["start"][row]), int(edges[column]))
+        return int(edges[column] + edges[column + 1]) // 2
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return bool(self._queues)

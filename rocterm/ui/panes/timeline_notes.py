@@ -19,7 +19,7 @@ def busy_share(lane: Lane) -> str:
     known = lane.busy[~np.isnan(lane.busy) & ~lane.unsure & ~lane.waiting]
     if not len(known) or (not known.any() and (lane.unsure | lane.waiting).any()):
         return units.UNKNOWN
-    return cells.about(units.percent(known.mean()), bool((lane.sampled | lane.unsure | lane.waiting).any()))
+    return cells.busy(known.mean(), bool((lane.sampled | lane.unsure | lane.waiting).any()))
 
 
 def locator(limits: tuple[int, int], span: tuple[int, int], width: int) -> Line:
@@ -59,8 +59,8 @@ def invitation(scene: Scene) -> Line:
         return [
             muted("Heights are sampled estimates." + " Press t to time each kernel." * (not scene.is_file))
         ]
-    follow = " The other panes follow the range." if scene.is_file else ""
-    return [muted(f"Zoom in, or drag across a range, to see single kernels.{follow}")]
+    purpose = "select a range for every pane" if scene.is_file else "see single kernels"
+    return [muted(f"Zoom in with +, or drag the mouse, to {purpose}.")]
 
 
 def readout(scene: Scene, lane: Lane, track: Track, edges: Ints, column: int, width: int) -> Line:

@@ -94,6 +94,11 @@ class ProcessScreen(JobScreen):
         self._codes.show(scene, self._code_pattern, narrowing.code_object)
         self._dispatches.show(scene, narrowing)
 
+    def show_code_objects(self) -> None:
+        """For a file that holds nothing else."""
+        self._maximised = True
+        self._activate(self._codes)
+
     def _narrow(self, narrowing: Narrowing) -> None:
         self._narrowing = narrowing
         self.update()

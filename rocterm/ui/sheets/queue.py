@@ -63,7 +63,7 @@ def describe(process: int, queue: int, stage: Stage, width: int) -> list[Line]:
     facts = [
         ("gpu", cells.label(view.queue.gpu)),
         ("rate", units.count(view.rate)),
-        ("busy", cells.about(units.percent(view.busy), view.estimated)),
+        ("busy", cells.busy(view.busy, view.estimated)),
         ("dispatches", cells.number(view.calls)),
         ("backlog", cells.number(view.backlog)),
         ("still for", units.duration(view.still_ns)),

@@ -1,0 +1,41 @@
+from rocterm.model.batch import Batch
+from rocterm.model.target import Depth, Status
+from tests.support import jobs
+from tests.support.jobs import ScriptedSession, hung_ranks, training, viewing
+from tests.support.screens import sees
+
+
+async def test_points_out_the_odd_rank(text_snapshot):
+    async with viewing(ScriptedSession(*hung_ranks()), (120, 30)) as (app, pilot):
+        shown = [await sees(app, "2 ◀", "Queues of rank 2", "rank 2 is not in the collective")]
+        await pilot.press("f")
+        shown.append(await sees(app, "rank 2 has nothing queued"))
+    assert "\n".join(shown) == text_snapshot
+
+
+async def test_opens_a_rank_and_comes_back():
+    async with viewing(ScriptedSession(*hung_ranks())) as (app, pilot):
+        await pilot.press("enter")
+        await sees(app, "rank 2 4123", "Code objects", "empty")
+        await pilot.press("right_square_bracket")
+        await sees(app, "rank 3 4124", "barrier")
+        await pilot.press("left_square_bracket", "left_square_bracket", "escape")
+        await sees(app, "4 processes", "Queues of rank 1")
+        await pilot.press("slash", *"4121", "enter")
+        await sees(app, "Queues of rank 0", without=["2 ◀"])
+        await pilot.press("slash", "x", "enter", "enter", "i", "escape")
+        await sees(app, "No process matches")
+
+
+async def test_follows_ranks_that_start_and_end():
+    session = ScriptedSession(training(rank=1, seconds=2))
+    async with viewing(session) as (app, pilot):
+        await pilot.press("enter")
+        session.add(*training(rank=0, seconds=2), process=1)
+        await jobs.ticked(app, session)
+        await sees(app, "Occupancy")
+        await pilot.press("escape")
+        await sees(app, "2 processes", "Ranks")
+        session.add(Batch(0, status=Status(Depth.TRACE, ended=True)), process=0)
+        await jobs.ticked(app, session)
+        await sees(app, "1      ended", "0      trace")
