@@ -13,6 +13,7 @@ from rocterm.model.queues import Packet, PacketKind, Queue, QueueSample, Signal
 from rocterm.model.records import SIGHTING, Timing
 from rocterm.model.target import Depth, Gpu, Status, Target
 from rocterm.model.units import SECOND
+from rocterm.store.recorder import Recorder
 from rocterm.ui.app import Viewer
 from tests.support.batches import T0, dispatches
 from tests.support.screens import until
@@ -109,6 +110,14 @@ def hung_ranks(count=4, odd=2, **options):
         training(rank=rank, seconds=6, **options) + standstill(6, 14, waiting=rank != odd)
         for rank in range(count)
     ]
+
+
+def record(path, batches):
+    recorder = Recorder(path, force=False)
+    for batch in batches:
+        recorder.write(0, batch)
+    recorder.finish(())
+    return path
 
 
 class ScriptedSession:

@@ -10,7 +10,6 @@ from rocterm.model.batch import Batch
 from rocterm.model.text import printable
 from rocterm.model.units import SECOND
 from rocterm.session import Session
-from rocterm.store.recorder import Recorder
 from tests.support import jobs
 from tests.support.batches import T0, dispatches, frame_of, opening
 from tests.support.jobs import ScriptedSession, training, viewing
@@ -111,9 +110,7 @@ async def test_the_screen_moves_while_a_snapshot_is_saved():
 
 async def test_a_snapshot_says_which_part_is_totals_only(monkeypatch):
     monkeypatch.setattr("rocterm.model.aggregate.TAIL", 1000)
-    recorder = Recorder(Path("first.db"), force=False)
-    recorder.write(0, snapshot_batch(frame_of(*training())))
-    recorder.finish(())
+    jobs.record(Path("first.db"), [snapshot_batch(frame_of(*training()))])
     for pattern in "first.db", "rocterm-*.db":
         with Session.open(next(Path().glob(pattern))) as session:
             session.wait()

@@ -5,7 +5,6 @@ from rocterm.model.batch import Batch
 from rocterm.model.records import Timing
 from rocterm.model.units import SECOND
 from rocterm.session import Session
-from rocterm.store.recorder import Recorder
 from rocterm.ui.panes.lanes import Track, lane
 from rocterm.ui.panes.timeline import MARGIN, TimelineView
 from tests.support import jobs
@@ -59,20 +58,16 @@ async def test_a_drag_selects_a_range():
 
 @pytest.fixture
 def recording(tmp_path):
-    recorder = Recorder(path := tmp_path / "job.db", force=False)
-    for batch in training(seconds=4):
-        recorder.write(0, batch)
-    recorder.finish(())
-    return path
+    return jobs.record(tmp_path / "job.db", training(seconds=4))
 
 
 async def test_in_a_file_the_other_panes_follow_the_range(recording):
     with Session.open(recording) as session:
         session.wait()
         async with viewing(session, (120, 24)) as (app, pilot):
-            await sees(app, "FILE", "1,110 dispatches", " 185 ")
+            await sees(app, "FILE", "1,110 dispatches", " 185  ")
             await pilot.press("3", "plus", "plus", "shift+right", "1")
-            await sees(app, "1.0 s from", "FILE", without=["1,110 dispatches", " 185 "])
+            await sees(app, "1.0 s from", "FILE", without=["1,110 dispatches", " 185  "])
             since, until = session.frame().span
             assert until - since == SECOND
             await sees(app, f"{session.frame().frames[0].dispatches} dispatches")
