@@ -118,13 +118,11 @@ class Viewer(Shell[bool]):
                 self._go_to_contents()
 
     def _go_to_contents(self) -> None:
-        """A file with no dispatches opens at what it does hold."""
+        """A folder of thread traces opens at those, and a code object at its kernels."""
         frames = self._stage.job.frames
-        if any(frame.queues for frame in frames):
-            return
-        if any(frame.captures for frame in frames):
+        if any(frame.captures and not frame.status.recorded_at for frame in frames):
             self.action_captures()
-        elif self.screen is self._panes and frames[0].code_objects:
+        elif self.screen is self._panes and frames[0].code_objects and not frames[0].queues:
             self._panes.show_code_objects()
 
     def on_timeline_view_ranged(self, event: TimelineView.Ranged) -> None:
@@ -149,7 +147,7 @@ class Viewer(Shell[bool]):
         self._present()
 
     def _why_not(self, key: str) -> str | None:
-        frames = self._stage.frames(self._base.process)
+        frames = self.ticker.stage.frames(self._base.process)
         if key == "o":
             return (
                 None
@@ -223,14 +221,29 @@ class Viewer(Shell[bool]):
         self.notify("Put the cursor on a kernel first.")
         return None
 
+    # The thread-trace screens are imported when asked for, to keep the first frame quick.
+
     def action_capture(self) -> None:
-        self._chosen_kernel()
+        from rocterm.ui.att.entry import capture_kernel
+
+        if chosen := self._chosen_kernel():
+            capture_kernel(self, self._session, self.ticker.stage.job.frames[chosen[0]], chosen[1])
 
     def action_disassemble(self) -> None:
-        self._chosen_kernel()
+        from rocterm.ui.att.entry import show_listing
+
+        if chosen := self._chosen_kernel():
+            process, kernel = chosen
+            if code := self._stage.scenes[process].code_objects.get(kernel.code_object):
+                show_listing(self, code, kernel, simulated=self._stage.simulated)
+            else:
+                self.push_screen(Refusal("No disassembly", "This kernel's code object is not known."))
 
     def action_captures(self) -> None:
-        pass
+        from rocterm.ui.att.entry import show_captures
+
+        frames = self.ticker.stage.frames(self._base.process)
+        show_captures(self, self._session, [capture for frame in frames for capture in frame.captures])
 
     async def action_quit(self) -> None:
         """A second Ctrl-C leaves the command running."""

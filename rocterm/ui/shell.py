@@ -1,6 +1,7 @@
 """What every rocterm app has: styles, themes and the keys that work anywhere."""
 
 import asyncio
+import os
 import signal
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -27,7 +28,8 @@ class Shell(App[Result]):
 
     def __init__(self) -> None:
         super().__init__(
-            css_path=[*sorted(STYLES.glob("*.tcss"), key=lambda path: (path.stem != "base", path))]
+            css_path=[*sorted(STYLES.glob("*.tcss"), key=lambda path: (path.stem != "base", path))],
+            ansi_color="NO_COLOR" in os.environ or None,  # or else the default colours become black on black
         )
         self.animation_level = "none"
         for each in theme.THEMES:
@@ -37,8 +39,7 @@ class Shell(App[Result]):
 
     def take_terminal(self) -> Result | None:
         """Runs the app. If it fails, so does the program, once Textual has shown why."""
-        terminal.require_terminal()
-        terminal.follow_locale()
+        terminal.prepare()
         result = self.run()
         if self.return_code:
             raise SystemExit(self.return_code)

@@ -1,4 +1,4 @@
-"""Checks the terminal, and spells the screen in ASCII where the locale asks for that."""
+"""Readies the terminal, and spells the screen in ASCII where the locale asks for that."""
 
 import codecs
 import io
@@ -7,8 +7,6 @@ import os
 import sys
 
 from rich.cells import cell_len
-
-from rocterm.model.errors import RoctermError
 
 _LOOKALIKES = {
     "-": "─╌–",
@@ -41,20 +39,10 @@ def _lookalikes(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("rocterm-lookalikes", _lookalikes)
 
 
-def require_terminal() -> None:
-    """Textual reads standard input and draws on standard error. Piped output asks for text instead."""
-    advice = (
-        "Run it in a terminal (over SSH, with `ssh -t`), or get text from `rocterm ps`, `dump` or `report`."
-    )
-    for descriptor, name in enumerate(("input", "output", "error")):
-        if not os.isatty(descriptor):
-            raise RoctermError(f"The screen needs a terminal, and standard {name} is not one.", advice)
-    if os.environ.get("TERM") == "dumb":
-        raise RoctermError("The screen cannot be drawn with TERM=dumb.", advice)
-
-
-def follow_locale() -> None:
-    """Python writes UTF-8 even under LC_ALL=C."""
+def prepare() -> None:
+    """Python would write UTF-8 even under LC_ALL=C, and an exported size would outlast a resize."""
+    for name in "COLUMNS", "LINES":
+        os.environ.pop(name, None)
     if isinstance(sys.__stderr__, io.TextIOWrapper):
         sys.__stderr__.reconfigure(encoding=locale.nl_langinfo(locale.CODESET), errors="rocterm-lookalikes")
 

@@ -69,7 +69,9 @@ class Terminal:
 
         def showing():
             text = self.text()
-            return all(p in text for p in phrases) and not any(p in text for p in without) and text
+            shown = all(p in text for p in phrases) and not any(p in text for p in without)
+            assert shown or "[exit " not in text, f"it ended before showing {phrases}"
+            return shown and text
 
         try:
             return wait_until(showing, phrases, timeout)

@@ -8,7 +8,11 @@ import pytest
 from rocterm.model.errors import RoctermError
 from rocterm.model.target import Depth, Feature
 from rocterm.process.launch import Launched
+from rocterm.session import Session
+from rocterm.ui.att.captures_screen import CapturesScreen
+from rocterm.ui.att.settings_dialog import SettingsDialog
 from tests.support import jobs
+from tests.support.gpu import BASIC_CODE_OBJECT
 from tests.support.jobs import ScriptedSession, training, viewing
 from tests.support.screens import sees, until
 
@@ -102,3 +106,34 @@ async def test_quitting_asks_what_becomes_of_the_command(launched, answer, stop)
         await pilot.press(answer)
         await until(lambda: app.return_value is not None, "the end")
     assert app.return_value is stop
+
+
+async def test_a_asks_how_to_trace_the_kernel_under_the_cursor():
+    async with viewing(ScriptedSession(training())) as (app, pilot):
+        await pilot.press("3", "a")
+        await sees(app, "Put the cursor on a kernel first")
+        await pilot.press("1", "end", "a")
+        await until(lambda: isinstance(app.screen, SettingsDialog), "the settings")
+        await sees(app, "at::native::elementwise_kernel")
+
+
+async def test_a_code_object_opens_at_its_kernels_and_d_disassembles_one():
+    with Session.open(BASIC_CODE_OBJECT) as session:
+        session.wait()
+        async with viewing(session) as (app, pilot):
+            await sees(app, "gfx90a", without=["Queues"])
+            await pilot.press("enter")
+            await sees(app, "tiled<float")
+            await pilot.press("slash", *"alpha", "enter", "d")
+            await sees(app, "Instructions", "alpha", "s_endpgm")
+
+
+async def test_a_folder_of_thread_traces_opens_at_those(public_data):
+    with Session.open(public_data / "att/rocprofv3-gfx942-ck-bmm") as session:
+        session.wait()
+        async with viewing(session) as (app, pilot):
+            await until(lambda: isinstance(app.screen, CapturesScreen), "the traces")
+            await pilot.press("escape")
+            await sees(app, "151 dispatches")
+            await pilot.press("A")
+            await until(lambda: isinstance(app.screen, CapturesScreen), "the traces")

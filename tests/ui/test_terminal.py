@@ -16,7 +16,7 @@ from tests.support.jobs import record, training
 from tests.support.terminal import ROCTERM, Terminal
 from tests.support.waiting import wait_until
 
-ALIVE = "import os, signal; print(f'<{os.getpid()}>'); signal.pause()"
+ALIVE = "import os, signal; print(f'pid={os.getpid()}'); signal.pause()"
 
 
 @pytest.fixture
@@ -84,8 +84,10 @@ def test_ascii_and_no_colour(recording):
 
 
 def test_sixteen_colours_and_a_signal(recording):
-    with Terminal(ROCTERM, "open", recording, env={"TERM": "linux", "COLORTERM": ""}) as terminal:
-        terminal.sees("Cijk", "q quit")
+    with Terminal(
+        ROCTERM, "open", recording, env={"TERM": "linux", "COLORTERM": "", "COLUMNS": "30"}
+    ) as terminal:
+        terminal.sees("Cijk", "Code objects", "q quit")
         drawn = terminal.text(colours=True)
         assert "[31m" in drawn and not re.search(r"[34]8;[25];", drawn)
         viewer_of(terminal).terminate()
@@ -97,7 +99,7 @@ def test_what_becomes_of_a_launched_command(tmp_path, ending):
     with Terminal(
         ROCTERM, "run", "--output", tmp_path / "log", "--", sys.executable, "-c", ALIVE
     ) as terminal:
-        found = wait_until(lambda: re.search(r"<(\d+)>", terminal.text()), "the command's output")
+        found = re.search(r"│ pid=(\d+)", terminal.sees("│ pid="))
         command, viewer = psutil.Process(int(found[1])), viewer_of(terminal)
         try:
             if ending == "hang up":
