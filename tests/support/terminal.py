@@ -64,7 +64,7 @@ class Terminal:
     def resize(self, width, height):
         self.tmux("resize-window", "-x", str(width), "-y", str(height))
 
-    def sees(self, *phrases, without=(), timeout=40):
+    def sees(self, *phrases, without=(), timeout=30):
         """Waits until the terminal shows all the phrases, and none of `without`. Returns its text."""
 
         def showing():

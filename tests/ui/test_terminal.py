@@ -90,6 +90,8 @@ def test_sixteen_colours_and_a_signal(recording):
         terminal.sees("Cijk", "Code objects", "q quit")
         drawn = terminal.text(colours=True)
         assert "[31m" in drawn and not re.search(r"[34]8;[25];", drawn)
+        terminal.press("/quiet")
+        terminal.sees("/quiet", "No dispatch matches")
         viewer_of(terminal).terminate()
         assert_restored(terminal)
 

@@ -27,7 +27,7 @@ MAX_QUEUE_ROWS = 4
 
 class OverviewScreen(JobScreen):
     AUTO_FOCUS = "RanksPane Table"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("slash", "filter", "filter"), *JOB_KEYS]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("slash", "filter", "filter", priority=True), *JOB_KEYS]
 
     def __init__(self, stage: Stage, command: str) -> None:
         super().__init__(stage, command)

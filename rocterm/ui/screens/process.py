@@ -33,7 +33,7 @@ class ProcessScreen(JobScreen):
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "broad")]  # noqa: RUF012
     AUTO_FOCUS = "KernelsView"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("slash", "filter", "filter"),
+        Binding("slash", "filter", "filter", priority=True),
         Binding("enter", "details", show=False),
         Binding("escape", "back", "back"),
         Binding("v", "next_view", "view"),

@@ -84,7 +84,7 @@ class _Contents:
 class CodeObjectSheet(Sheet):
     AUTO_FOCUS = "Table"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("slash", "filter", "filter"),
+        Binding("slash", "filter", "filter", priority=True),
         Binding("d", "app.disassemble", "disassembly"),
     ]
 

@@ -18,7 +18,10 @@ def text_field(value: str = "", placeholder: str = "", id: str | None = None) ->
 
 
 class Prompt(Horizontal):
-    """Takes the key bar's place while someone types a filter or a search."""
+    """Takes the key bar's place while someone types a filter or a search.
+
+    Give its key a priority binding, or letters that come in the same burst will act as keys.
+    """
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel", show=False)]
 
