@@ -36,6 +36,9 @@ test: lint
 demo: build
 	$(BIN)/rocterm demo
 
+screenshots: build
+	$(BIN)/python -m tests.screenshots
+
 bench: build
 	$(BIN)/python -m tests.bench
 

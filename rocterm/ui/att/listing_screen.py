@@ -16,7 +16,7 @@ from rocterm.ui.widgets.prompt import Prompt
 class ListingScreen(Screen[None]):
     AUTO_FOCUS = "Instructions"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("slash", "search", "search", key_display="/"),
+        Binding("slash", "search", "search", key_display="/", priority=True),
         Binding("question_mark", "help", "help", key_display="?"),
         Binding("escape", "app.pop_screen", "back"),
         Binding("q", "app.pop_screen", show=False),

@@ -1,0 +1,54 @@
+"""Redraws screenshots/ from the installed program, as tmux shows it: `make screenshots`."""
+
+import contextlib
+import time
+from pathlib import Path
+
+from rocterm.demo.runtime import conda_runtime
+from rocterm.ui import theme
+from rocterm.ui.picture import as_svg
+from tests.support.terminal import ROCTERM, Terminal
+
+FOLDER = Path(__file__).parent.parent / "screenshots"
+SETTLE_SECONDS = 0.7
+
+
+@contextlib.contextmanager
+def demo(*options, size):
+    with Terminal(ROCTERM, "demo", *options, size=size) as terminal:
+        yield terminal
+        terminal.press("C-c")
+        terminal.sees("[exit 0]")
+
+
+def shoot(terminal, name, title, *phrases, theme_name=theme.DARK):
+    terminal.sees(*phrases)
+    time.sleep(SETTLE_SECONDS)
+    path = FOLDER / f"{name}.svg"
+    path.write_text(as_svg(terminal.rows(), title, theme_name), encoding="utf-8")
+    print(path)
+
+
+def one_process():
+    with demo(size=(132, 30)) as terminal:
+        terminal.sees("has not moved")
+        terminal.press("Space")
+        terminal.press("Space")
+        shoot(terminal, "main", "Queues, code objects and kernels", "has not moved")
+        terminal.press("3", *"+" * 7)
+        shoot(terminal, "timeline", "The timeline, zoomed in to single kernels", "held")
+        terminal.press("Escape")
+        terminal.sees("now")
+        terminal.press("1", "T", "Enter")
+        shoot(terminal, "kernel", "A kernel's details", "Occupancy", theme_name=theme.LIGHT)
+
+
+def hung_job():
+    with demo("--ranks", "4", "--hang", size=(120, 26)) as terminal:
+        shoot(terminal, "ranks", "The rank that never entered the collective", "differs", "3 others")
+
+
+conda_runtime()  # fetches it, if need be, where the progress can be seen
+FOLDER.mkdir(exist_ok=True)
+one_process()
+hung_job()
