@@ -47,14 +47,8 @@ class Shell(App[Result]):
 
     def on_load(self) -> None:
         if not self.is_headless:
-            loop = asyncio.get_running_loop()
-            loop.add_signal_handler(signal.SIGHUP, self._hang_up)
-            loop.add_signal_handler(signal.SIGINT, self.exit)
-            loop.add_signal_handler(signal.SIGTERM, self.exit)
-
-    def _hang_up(self) -> None:
-        terminal.abandon()
-        self.exit()
+            for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM:
+                asyncio.get_running_loop().add_signal_handler(number, self.exit)
 
     def notify(self, message: str, **options: Any) -> None:
         """A message may hold a name from the target, so it is never markup."""

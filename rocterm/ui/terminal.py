@@ -1,12 +1,19 @@
-"""Readies the terminal, and spells the screen in ASCII where the locale asks for that."""
+"""Readies the terminal: ASCII where the locale asks for it, and a clean end when it closes."""
 
 import codecs
 import io
 import locale
 import os
+import select
+import signal
 import sys
+import threading
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
 
 _LOOKALIKES = {
     "-": "─╌–",
@@ -39,17 +46,32 @@ def _lookalikes(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("rocterm-lookalikes", _lookalikes)
 
 
+class _Output(io.FileIO):
+    """If a write failed, Textual's writer thread would end, and the app would wait for it for ever."""
+
+    def write(self, data: "ReadableBuffer") -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return memoryview(data).nbytes
+
+
+def _await_closing() -> None:
+    """No SIGHUP comes to a process that was disowned, so this sends one in any case."""
+    closing = select.poll()
+    closing.register(0, select.POLLHUP)
+    closing.poll()
+    os.dup2(nowhere := os.open(os.devnull, os.O_WRONLY), 1)
+    os.dup2(nowhere, 2)
+    os.kill(os.getpid(), signal.SIGHUP)
+
+
 def prepare() -> None:
-    """Python would write UTF-8 even under LC_ALL=C, and an exported size would outlast a resize."""
+    # An exported size would outlast a resize.
     for name in "COLUMNS", "LINES":
         os.environ.pop(name, None)
-    if isinstance(sys.__stderr__, io.TextIOWrapper):
-        sys.__stderr__.reconfigure(encoding=locale.nl_langinfo(locale.CODESET), errors="rocterm-lookalikes")
-
-
-def abandon() -> None:
-    """The terminal has closed. What is still to be written goes nowhere, and does not fail."""
-    nowhere = os.open(os.devnull, os.O_WRONLY)
-    for descriptor in 1, 2:
-        os.dup2(nowhere, descriptor)
-    os.close(nowhere)
+    # Textual draws on this stream. Python's own is UTF-8 even under LC_ALL=C.
+    output = io.BufferedWriter(_Output(2, "w", closefd=False))
+    stream = io.TextIOWrapper(output, locale.nl_langinfo(locale.CODESET), "rocterm-lookalikes")
+    sys.__stderr__ = stream  # type: ignore[misc]
+    threading.Thread(target=_await_closing, name="rocterm-terminal", daemon=True).start()

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 
@@ -47,11 +46,18 @@ def test_attach_trace_export_and_quit(start_target, tmp_path):
     target.launch("alpha", count=1, ns=1000)
     target.sync()
     with Terminal(ROCTERM, "attach", target.pid, "-i", 0.2, size=(120, 30), cwd=tmp_path) as terminal:
-        terminal.sees("WATCH", "SIMULATED GPU", str(target.pid), "basic.co")
+        terminal.sees("WATCH", "SIMULATED GPU", str(target.pid), "gfx90a", "empty")
         target.launch("alpha", count=40, ns=2_000_000)
         target.sync()
         terminal.press("w")
         terminal.sees("alpha", "40 dispatches")
+        terminal.press("t")
+        terminal.sees(f"This writes to process {target.pid}")
+        terminal.press("y")
+        terminal.sees("TRACE")
+        target.launch("beta", count=10, ns=3_000_000)
+        target.sync()
+        terminal.sees("beta", "3.0 ms", "50 dispatches")
         terminal.resize(1, 1)
         terminal.resize(80, 24)
         terminal.sees("─ Dispatches ─", "q quit")
@@ -67,7 +73,7 @@ def test_attach_trace_export_and_quit(start_target, tmp_path):
         terminal.press("q")
         assert_restored(terminal)
     report = subprocess.check_output([ROCTERM, "report", "--json", *tmp_path.glob("*.db")])
-    assert json.loads(report)["dispatches"] == 40
+    assert json.loads(report)["dispatches"] == 50
     assert target.exit(3) == 3
 
 
@@ -113,8 +119,9 @@ def test_what_becomes_of_a_launched_command(tmp_path, ending):
             wait_until(lambda: has_gone(viewer), "the viewer to end")
             assert has_gone(command) == (ending == "stop")
         finally:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                command.send_signal(signal.SIGKILL)
+            for process in command, viewer:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
 
 
 def test_no_escapes_go_into_a_pipe(recording):

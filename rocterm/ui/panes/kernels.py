@@ -27,7 +27,7 @@ def nothing_to_show(scene: Scene, narrowing: Narrowing) -> str:
         return "No dispatch in the last 10 s. Press w for all time."
     if scene.frame.captures:
         return "There are no dispatch times here. Press A for the thread traces."
-    return "There are no dispatches here." if scene.is_file else "No kernel has been dispatched yet."
+    return "There are no dispatches here." if scene.is_file else "No dispatch has been seen yet."
 
 
 def _times(table: KernelTable) -> list[Column]:
