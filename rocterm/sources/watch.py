@@ -79,7 +79,7 @@ class WatchSource:
         return self._guard(self._survey)
 
     def close(self) -> Batch:
-        """Counts the dispatches that are still waiting too, since whoever counts next will not see them."""
+        """Counts launches that are still waiting too, since whoever counts next will not see them."""
         return self._guard(self._close)
 
     def _guard(self, step: Callable[[], Batch]) -> Batch:
@@ -157,12 +157,17 @@ class WatchSource:
     def _follow_queues(self) -> None:
         for queue in self._queues.values():
             if queue.id not in self._followers and (indices := queue.indices(self._process)):
-                key, read = self._catalog.queue(queue.id).key, indices[0]
-                # A queue that was made while we were counting is counted from its first packet.
-                counted = self._catalog.counted.get(key, read if self._last_look is None else 0)
-                counted = counted if abs(read - counted) < MAX_JUMP else read
-                first = min(counted, max(read - 1, 0))
-                self._followers[queue.id] = RingFollower(self._process, queue, key, first, counted)
+                self._followers[queue.id] = self._follower(queue, *indices)
+
+    def _follower(self, queue: Descriptor, read: int, write: int) -> RingFollower:
+        key = self._catalog.queue(queue.id).key
+        # A queue that was made while we were counting is counted from its first packet.
+        counted = self._catalog.counted.get(key, None if self._last_look is None else 0)
+        if counted is not None and abs(read - counted) < MAX_JUMP:
+            return RingFollower(self._process, queue, key, min(counted, max(read - 1, 0)), counted)
+        follower = RingFollower(self._process, queue, key, max(read - 1, 0), read)
+        follower.inherited = min(write, read + queue.size)
+        return follower
 
     def _look_for(self, seconds: float) -> None:
         deadline, allowance = time.monotonic() + seconds, MAX_PACKETS_A_POLL

@@ -34,6 +34,7 @@ class RingFollower:
         self.read = self.write = self._copied = first
         self.counted = counted
         self.missed = 0
+        self.inherited = 0  # packets below this index were queued before we came
         self.gone = self.unreadable = False
         self.held = no_records(DISPATCH)  # every kind of packet, by index, from just before the read index
         self._fresh: list[tuple[int, bytes]] = []
@@ -121,7 +122,8 @@ class RingFollower:
         return passed
 
     def take_rest(self, now: int) -> Records:
-        """The dispatches that are still waiting, when we or the queue are leaving."""
+        """Those launched since we came that are still waiting, when we or the queue are leaving."""
+        self.counted = max(self.counted, self.inherited)
         if self.gone:
             self._skip_to(min(self.write, self.read + self.descriptor.size))
         rest = self._take_below(self._copied)

@@ -46,6 +46,7 @@ def test_the_first_poll_of_a_stuck_process_names_its_kernel_and_changes_nothing(
     assert (last.index + 1, last.grid, last.workgroup) == (view.sample.write_index, (128, 6, 2), (32, 2, 1))
     assert watcher.frame.kernels[last.kernel].name == TILED
     watcher.poll()
+    watcher.close()
     assert not watcher.calls()
     assert Path(f"/proc/{target.pid}/maps").read_text() == maps
     target.release()
@@ -193,12 +194,13 @@ def test_a_stopped_target_is_read_and_a_killed_one_ends_with_what_was_waiting(st
     target = warm(start_target())
     hold(target, "beta")
     target.launch(count=4)
-    os.kill(target.pid, signal.SIGSTOP)
     watcher = watch(target.pid)
-    assert busiest(watcher.poll()).backlog == 5
+    target.launch("spill", count=2)
+    os.kill(target.pid, signal.SIGSTOP)
+    assert busiest(watcher.poll()).backlog == 7
 
     target.process.kill()
 
     watcher.until(lambda frame: frame.status.ended, "the end")
-    assert watcher.calls() == {"beta": 1, "alpha": 4}
+    assert watcher.calls() == {"spill": 2}  # the rest were neither launched nor run while we watched
     assert len(watcher.source.close().dispatches) == 0
