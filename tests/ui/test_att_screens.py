@@ -131,7 +131,7 @@ async def test_an_empty_trace_says_so_in_every_view_at_any_size():
         await sees(app, "! The trace is empty", "--se-mask", "No instruction was traced")
         for key in ("h", "z", "enter", "n", "2", "enter", "3", "4", "plus", "right"):
             await pilot.press(key)
-            await sees(app, "! The trace is empty")
+            await sees(app, "! The trace is empty", without=["line table"])
         await pilot.resize_terminal(12, 6)
         await pilot.press("1", "4")
         await sees(app, "rocterm")

@@ -11,6 +11,7 @@ from rocterm.ui.att import cells
 from rocterm.ui.runs import Cell, Run, muted
 from rocterm.ui.widgets.table import LUXURY, Column, Table
 
+NOTHING = "No instruction was traced."
 NO_SOURCE = "The code has no line table. Build it with -gline-tables-only or -g, and capture again."
 
 
@@ -18,7 +19,7 @@ class Breakdown(Table):
     """Each row sums a group of instructions."""
 
     def __init__(
-        self, listing: Listing, groups: Sequence[Sequence[int]], label: Column, *, empty: str = "", id: str
+        self, listing: Listing, groups: Sequence[Sequence[int]], label: Column, *, empty: str, id: str
     ) -> None:
         super().__init__(sort="latency", empty=empty, id=id)
         rows = listing.rows
@@ -40,7 +41,7 @@ def by_class(listing: Listing) -> Breakdown:
     groups = {kind: np.flatnonzero(ran & (listing.rows["kind"] == kind)).tolist() for kind in Kind}
     kinds = [kind for kind in Kind if groups[kind]]
     label = Column("class", 8, lambda row, _: Run(kinds[row].label, cells.KIND_INKS[kinds[row]]), left=True)
-    return Breakdown(listing, [groups[kind] for kind in kinds], label, id="classes")
+    return Breakdown(listing, [groups[kind] for kind in kinds], label, empty=NOTHING, id="classes")
 
 
 def by_source(listing: Listing) -> Breakdown:
@@ -59,4 +60,5 @@ def by_source(listing: Listing) -> Breakdown:
         return [f"{file}:{number:>9}" for file, _, number in (each.rpartition(":") for each in places)]
 
     label = Column("line", 20, place, in_file_order, left=True, grow=3, most=48)
-    return Breakdown(listing, list(lines.values()), label, empty=NO_SOURCE, id="source")
+    empty = NO_SOURCE if listing.total("hitcount") else NOTHING
+    return Breakdown(listing, list(lines.values()), label, empty=empty, id="source")
