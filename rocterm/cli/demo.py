@@ -30,6 +30,9 @@ def command(ranks: int | None, hang: bool, interval: float) -> None:
     job = [sys.executable, "-m", "rocterm.demo.train", *(["--ranks", str(ranks)] if ranks > 1 else [])]
     job += ["--hang"] if hang else []
     variables = conda_runtime().environment() | {"OPENBLAS_NUM_THREADS": "1", "VGPU_COUNT": str(ranks)}
+    variables["VGPU_FETCH"] = (
+        "1"  # a kernel waits for its own doorbell, so a capture gets it at the first try
+    )
     with (
         tempfile.TemporaryDirectory(prefix="rocterm-demo-") as folder,
         launch(job, variables, Path(folder, "output.log"), None) as session,

@@ -46,6 +46,8 @@ ffi.cdef("""
 
     struct Work { unsigned magic, hold; uint64_t duration_ns; };
     uint64_t vgpu_dispatches(void);
+    uint32_t vgpu_traces(void);
+    uint64_t vgpu_allocated(void);
     void vgpu_release(uint32_t hold);
 """)
 
@@ -130,6 +132,10 @@ class Hip:
     def dispatches(self) -> int:
         """How many kernels the virtual GPU has started, the runtime's own included."""
         return int(self._vgpu.vgpu_dispatches())
+
+    def usage(self) -> tuple[int, int]:
+        """How many GPUs have a thread trace on, and how many bytes the driver has given out."""
+        return self._vgpu.vgpu_traces(), self._vgpu.vgpu_allocated()
 
     def stream(self) -> Handle:
         return self._create(self._library.hipStreamCreateWithFlags, NON_BLOCKING)

@@ -26,7 +26,11 @@ class Runtime:
 
     def environment(self) -> dict[str, str]:
         """The variables to add to a process's own, so that it runs this runtime on the virtual GPU."""
-        return {"LD_PRELOAD": _before("LD_PRELOAD", built("librocterm_vgpu.so")), HIP_VARIABLE: str(self.hip)}
+        return {
+            "LD_PRELOAD": _before("LD_PRELOAD", built("librocterm_vgpu.so")),
+            "LD_LIBRARY_PATH": _before("LD_LIBRARY_PATH", built("vgpu")),  # has the stand-in for aqlprofile
+            HIP_VARIABLE: str(self.hip),
+        }
 
 
 def _before(variable: str, path: Path) -> str:

@@ -143,6 +143,9 @@ class Steps:
         """The virtual GPU's own count of kernels started, the runtime's copy kernels included."""
         return self._hip.dispatches()
 
+    def usage(self):
+        return self._hip.usage()
+
     def say(self, text):
         print(text, flush=True)
 

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
+#include "trace_commands.h"
 #include "vgpu.h"
 
 #define NOT_RUNG UINT64_MAX
@@ -13,7 +14,7 @@
 enum { FETCH_AHEAD = 64 };
 enum { GAP_NS = 500 };                                   /* between packets that run back to back */
 enum { SHORTEST_NAP_NS = 20000, LONGEST_NAP_NS = 5000000 };
-enum { EAGER_SPIN_NS = 1000000, LOST_DOORBELL_NS = 2000000 };
+enum { EAGER_SPIN_NS = 1000000, LOST_DOORBELL_NS = 50000000 };
 
 struct fetched {
     union packet packet;
@@ -32,7 +33,7 @@ struct queue {
 struct processor {
     struct queue *queue;
     uint64_t next, fetched, announced;
-    uint64_t announced_at, last_end;
+    uint64_t announced_at, last_end, caught_up_at;
     struct fetched ahead[FETCH_AHEAD];
 };
 
@@ -60,11 +61,12 @@ static void answer_doorbell(struct processor *self) {
     if (self->next < self->announced) return;
     uint64_t rung = __atomic_exchange_n(self->queue->doorbell, NOT_RUNG, __ATOMIC_ACQ_REL);
     uint64_t written = LOAD(&self->queue->shared->write_index);
+    if (rung != NOT_RUNG || written <= self->next) self->caught_up_at = now();
     if (fetch == FETCH_TO_WRITE_INDEX) {
         if (rung != NOT_RUNG) self->announced = written;
     } else if (rung != NOT_RUNG) {
         if (rung >= self->next) self->announced = rung + 1;
-    } else if (now() - self->last_end > LOST_DOORBELL_NS) {
+    } else if (now() - self->caught_up_at > LOST_DOORBELL_NS && now() - self->last_end > LOST_DOORBELL_NS) {
         self->announced = written; /* producers ring out of order, and a lower value can hide a higher */
     }
     self->announced_at = now();
@@ -129,7 +131,7 @@ static void sleep_until(struct queue *queue, uint64_t end) {
 
 /* Returns when it ended. */
 static uint64_t run_kernel(struct queue *queue, const struct dispatch_packet *packet, uint64_t start) {
-    struct kernel_run run = start_kernel(packet);
+    struct kernel_run run = start_kernel(queue->gpu, packet);
     uint64_t end = start + run.duration_ns;
     sleep_until(queue, end);
     for (uint64_t since = end; !is_released(run.hold) && !LOAD(&queue->stopping); end = now()) nap(since);
@@ -144,6 +146,8 @@ static void run_packet(struct processor *self, const struct fetched *fetched) {
     uint64_t end = start;
     if (settings()->early_read) free_slot(self->queue, self->next);
     if (is_kernel) end = run_kernel(self->queue, &packet->dispatch, start);
+    if (type_in(packet->header) == PACKET_VENDOR && packet->vendor.format == VENDOR_TRACE)
+        run_trace_packet(self->queue->gpu, packet);
     sleep_until(self->queue, end);
     LOG("queue %td packet %lu of type %d took %lu ns\n", self->queue - queues, self->next,
         type_in(packet->header), end - start);

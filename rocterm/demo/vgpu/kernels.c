@@ -17,7 +17,7 @@ EXPORT void vgpu_release(uint32_t hold) { STORE(&released, hold); }
 
 bool is_released(uint32_t hold) { return hold <= LOAD(&released); }
 
-static uint64_t workgroups(const struct dispatch_packet *packet) {
+uint64_t workgroups(const struct dispatch_packet *packet) {
     uint64_t count = 1;
     for (int axis = 0; axis < 3; axis++)
         if (packet->workgroup[axis])
@@ -40,10 +40,13 @@ static void run_if_copy(const struct dispatch_packet *packet) {
         memmove(cpu_view(words[1]), cpu_view(words[0]), words[used - 2] - words[0]);
 }
 
-struct kernel_run start_kernel(const struct dispatch_packet *packet) {
+struct kernel_run start_kernel(int gpu, const struct dispatch_packet *packet) {
     __atomic_fetch_add(&dispatches, 1, __ATOMIC_RELEASE);
     const struct Work *work = packet->arguments; /* aligned to 16 bytes, so that many can be read */
-    if (work && work->magic == WORK_MAGIC) return (struct kernel_run){work->duration_ns, work->hold};
+    if (work && work->magic == WORK_MAGIC) {
+        trace_kernel(gpu, packet);
+        return (struct kernel_run){work->duration_ns, work->hold};
+    }
     run_if_copy(packet);
     return (struct kernel_run){workgroups(packet) * settings()->ns_per_group, 0};
 }

@@ -14,6 +14,10 @@ struct buffer {
 /* Pinning ordinary host memory gives it a second address, which only the GPU can use. */
 static struct buffer *pinned;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static uint64_t allocated;
+
+/* For tests: the bytes that the driver has given out and not had back. */
+EXPORT uint64_t vgpu_allocated(void) { return LOAD(&allocated); }
 
 void *cpu_view(uint64_t address) {
     pthread_mutex_lock(&lock);
@@ -35,6 +39,7 @@ int allocate_memory(struct kfd_allocate *args) {
                               .gpu_address = args->address,
                               .host_address = args->mmap_offset,
                               .next = pinned};
+    STORE(&allocated, allocated + args->size);
     next_offset += (args->size + 4095) & ~4095ull;
     if (!(args->flags & KFD_ALLOCATE_USER_POINTER))
         args->mmap_offset = buffer->offset;
@@ -49,6 +54,7 @@ int free_memory(uint64_t handle) {
     struct buffer *buffer = POINTER(handle), **link = &pinned;
     pthread_mutex_lock(&lock);
     while (*link && *link != buffer) link = &(*link)->next;
+    STORE(&allocated, allocated - buffer->size);
     if (*link) *link = buffer->next;
     pthread_mutex_unlock(&lock);
     fallocate(buffer->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, buffer->offset, buffer->size);

@@ -96,5 +96,10 @@ struct kernel_run {
     uint64_t duration_ns;
     uint32_t hold; /* if not 0, it also runs until is_released(hold) */
 };
-struct kernel_run start_kernel(const struct dispatch_packet *packet);
+struct kernel_run start_kernel(int gpu, const struct dispatch_packet *packet);
+uint64_t workgroups(const struct dispatch_packet *packet);
 bool is_released(uint32_t hold);
+
+/* trace_unit.c */
+void run_trace_packet(int gpu, const union packet *packet);
+void trace_kernel(int gpu, const struct dispatch_packet *packet);
