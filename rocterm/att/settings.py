@@ -4,8 +4,12 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from rocterm.model.capture import CaptureRequest
+from rocterm.model.errors import RoctermError
+
 LEAST_BUFFER, MOST_BUFFER = 1 << 20, 2 << 30
 MOST_RANGES = 64
+MOST_TRACES = 1000
 MOST_LAUNCH = 1_000_000_000
 _SIZE = re.compile(r"(0x[0-9a-f]{1,12}|\d{1,12})\s*(?:([kmg])i?)?b?")
 
@@ -81,3 +85,22 @@ SETTINGS = (
         "{:.0f}".format,
     ),
 )
+
+
+def check_request(request: CaptureRequest) -> None:
+    """Holds a request that was made in Python to the same limits as one that was typed."""
+    try:
+        re.compile(request.kernel)
+    except re.error as error:
+        raise RoctermError(f"The kernel's pattern is wrong: {error}.", "Use `re.escape` on a name.") from None
+    for setting in SETTINGS:
+        try:
+            setting.parse(setting.spell(getattr(request, setting.field)))
+        except ValueError as error:
+            raise RoctermError(f"The request's {setting.field} is out of range.", str(error)) from None
+    if request.attempts < 1:
+        raise RoctermError("The request allows no attempts.", "Give 1 or more.")
+    if sum(last - first + 1 for first, last in request.launches) > MOST_TRACES:
+        raise RoctermError(
+            f"Each launch gets a trace of its own, and {MOST_TRACES:,} is the most.", "Narrow --range."
+        )

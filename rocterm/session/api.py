@@ -199,9 +199,8 @@ class Session:
         job = self._live_job()
         job.set_tracing(True, process)
         feed = job.feeds[process]
-        captures = capture(
-            job.sources[process].ring(), request, feed.frame, progress, cancelled or threading.Event()
-        )
+        ring, stop = job.sources[process].ring(), cancelled or threading.Event()
+        captures = capture(ring, request, feed.frame, lambda each: self.analyse(each, stop), progress, stop)
         feed.add(Batch(0, captures=tuple(captures)))
         return captures
 

@@ -79,6 +79,7 @@ void engine_before_shut_down(void) {
     flush();
     state.shutting_down++;
     engine_unlock();
+    thread_trace_finish();
 }
 
 void engine_after_shut_down(void) {
@@ -98,6 +99,7 @@ static void at_exit(void) {
     STORE(&exiting, true);
     SWAP_IF(&engine_level, ROCTERM_TIMING, ROCTERM_COUNTING);
     if (locked) engine_unlock();
+    thread_trace_finish();
 }
 
 static void hook(struct root_table *table, bool in_use) {
@@ -155,6 +157,7 @@ static int64_t tick(const struct ring_audience *audience) {
     publisher_follow(audience);
     bool busy = tend_runtime();
     publisher_tick();
+    thread_trace_tick();
     bool searching = wanted && !LOAD(&state.in_use);
     engine_unlock();
     return searching ? SEARCH_SLEEP : busy ? BUSY_SLEEP : wanted ? QUIET_SLEEP : IDLE_SLEEP;
@@ -171,6 +174,7 @@ static void forget_in_child(void) {
     timing_forget_in_child();
     queues_forget_in_child();
     code_forget_in_child();
+    thread_trace_forget_in_child();
 }
 
 typedef bool tool_entry(struct root_table *table, uint64_t version, uint64_t failures, const char *const *failed);

@@ -130,6 +130,7 @@ struct flight *timing_attach(struct queue *queue, struct rocterm_dispatch *dispa
 void timing_release(struct flight *flight);
 void timing_stock_signals(void);
 bool timing_collect(void); /* true while there is work in flight */
+bool timing_has_landed(uint64_t flight);
 void timing_abandon(const struct queue *queue);
 void timing_forget(void);
 void timing_forget_in_child(void);
@@ -181,6 +182,15 @@ int subscribers_add(struct subscribers *subscribers, void *function, void *argum
 int subscribers_remove(struct subscribers *subscribers, void *function, void *argument);
 void subscribers_tell(struct subscribers *subscribers, subscriber_call *call, enum rocterm_change change,
                       const void *what);
+
+/* thread_trace.c and thread_trace_window.c */
+
+extern bool thread_trace_is_armed;
+/* May hold the launching thread. Packets from index `unrung` on go with the doorbell that it is about to ring. */
+void thread_trace_launching(const struct rocterm_dispatch *dispatch, uint64_t unrung);
+void thread_trace_tick(void);
+void thread_trace_finish(void); /* ends any capture; not under the lock */
+void thread_trace_forget_in_child(void);
 
 /* publisher.c and samples.c: the subscriber that writes the ring */
 

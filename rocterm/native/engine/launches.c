@@ -42,7 +42,7 @@ static enum rocterm_timing timing_of(const struct queue *queue, const struct aql
 }
 
 static void report(struct thread *thread, struct queue *queue, uint64_t index, const struct aql_dispatch *packet,
-                   bool ends_batch) {
+                   bool ends_batch, uint64_t unrung) {
     if (!thread->id) thread->id = syscall(SYS_gettid);
     if (!PEEK(&queue->some_kernel)) POKE(&queue->some_kernel, packet->kernel_object);
     struct rocterm_dispatch dispatch = {
@@ -59,6 +59,7 @@ static void report(struct thread *thread, struct queue *queue, uint64_t index, c
     struct flight *flight = dispatch.timing == ROCTERM_IN_FLIGHT ? timing_attach(queue, &dispatch, packet->header) : NULL;
     invoke(ROCTERM_DISPATCH, &dispatch);
     if (flight) timing_release(flight);
+    if (PEEK(&thread_trace_is_armed)) thread_trace_launching(&dispatch, unrung);
 }
 
 /* Looks at the claim's packets before index `until`. */
@@ -79,7 +80,7 @@ static void settle(struct thread *thread, struct claim *claim, uint64_t until) {
             ((rocterm_write_interceptor *)(void *)interceptor->function)(&queue->shown, index, &packet,
                                                                          interceptor->argument);
         if (is_dispatch(&packet.dispatch))
-            report(thread, queue, index, &packet.dispatch, claim->ends_in_batch && index + 1 == claim->end);
+            report(thread, queue, index, &packet.dispatch, claim->ends_in_batch && index + 1 == claim->end, first);
     }
     FETCH_ADD(&queue->settled, end - first);
 }

@@ -52,7 +52,7 @@ static struct flight *take_flight(void) {
         flight = &flights[PEEK(&line[ticket % LINE_LENGTH])];
     } while (!SWAP_IF(&front, ticket, ticket + 1));
     __builtin_prefetch(&flights[PEEK(&line[(ticket + 4) % LINE_LENGTH])], 1);
-    flight->ticket = ticket;
+    POKE(&flight->ticket, ticket);
     if (ticket % TICKETS_BETWEEN_WAKES == 0 || (PEEK(&dozing) && SWAP_IF(&dozing, true, false))) ring_wake();
     return flight;
 }
@@ -202,6 +202,13 @@ bool timing_collect(void) {
     bool busy = now - pool.moved_at < STUCK_AFTER;
     POKE(&dozing, !busy);
     return busy;
+}
+
+bool timing_has_landed(uint64_t flight) {
+    timing_collect();
+    for (uint32_t place = 0; place < pool.taken; place++)
+        if (PEEK(&flights[taken[place]].ticket) == flight) return false;
+    return true;
 }
 
 void timing_abandon(const struct queue *queue) { sweep(queue); }

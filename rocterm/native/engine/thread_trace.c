@@ -1,0 +1,232 @@
+/* A capture's thread: it talks with the viewer, opens and closes windows, and always cleans up after itself. */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+
+#include "thread_trace.h"
+
+#define IDLE_SLEEP (10 * MILLISECOND)
+#define WINDOW_SLEEP (MILLISECOND / 20)
+#define LONGEST_WAIT_TO_LEAVE (5 * SECOND)
+#define LONGEST_FAREWELL SECOND
+
+enum { MOST_UNSENT_BYTES = 256 << 20 }; /* beyond this, no launch is chosen until the viewer has caught up */
+
+_Static_assert(sizeof(struct trace_plan) <= RING_MESSAGE_BYTES, "a plan is one message");
+
+struct reply {
+    struct reply *next;
+    uint32_t kind, size;
+    char bytes[];
+};
+
+static uint32_t running, calls; /* futexes */
+static bool must_leave;
+static uint64_t conversation;
+
+static struct {
+    struct trace_plan *plan;
+    void *request;
+    struct reply *oldest, *newest;
+    uint64_t unsent_bytes;
+    struct trace_window window;
+    struct trace_failure failure;
+    int64_t active_at;
+} capture;
+
+bool trace_fail(enum trace_problem problem, int32_t gpu, uint64_t number, const char *text) {
+    if (capture.failure.problem) return false;
+    capture.failure = (struct trace_failure){.problem = problem, .gpu = gpu, .number = number};
+    snprintf(capture.failure.text, sizeof capture.failure.text, "%s", text);
+    return false;
+}
+
+bool trace_must_leave_runtime(void) { return LOAD(&must_leave) && !trace_fail(TRACE_RUNTIME_CLOSING, -1, 0, ""); }
+
+void trace_wake(void) {
+    FETCH_ADD(&calls, 1);
+    futex_wake(&calls);
+}
+
+/* Replies wait in line here, so that neither the GPU nor a launching thread ever waits for the viewer. */
+static char *new_reply(enum trace_message kind, uint32_t size) {
+    struct reply *reply = malloc(sizeof *reply + size);
+    if (!reply) {
+        trace_fail(TRACE_NO_MEMORY, -1, 0, "");
+        return NULL;
+    }
+    *reply = (struct reply){NULL, kind, size};
+    *(capture.oldest ? &capture.newest->next : &capture.oldest) = reply;
+    capture.newest = reply;
+    capture.unsent_bytes += size;
+    return reply->bytes;
+}
+
+static void say(enum trace_message kind, const void *body, uint32_t size) {
+    char *bytes = new_reply(kind, size);
+    if (bytes && size) memcpy(bytes, body, size);
+}
+
+static void drop_oldest_reply(void) {
+    struct reply *reply = capture.oldest;
+    capture.oldest = reply->next;
+    capture.unsent_bytes -= reply->size;
+    free(reply);
+}
+
+static bool send_reply(void) {
+    const struct reply *reply = capture.oldest;
+    if (!reply || !ring_reply(conversation, reply->kind, reply->bytes, reply->size)) return false;
+    drop_oldest_reply();
+    capture.active_at = now_ns();
+    return true;
+}
+
+static int forward(uint32_t engine, void *data, uint64_t size, void *unused) {
+    (void)unused;
+    for (uint64_t done = 0, piece; done < size; done += piece) {
+        piece = SMALLER(size - done, RING_MESSAGE_BYTES - sizeof engine);
+        char *bytes = new_reply(TRACE_DATA, sizeof engine + piece);
+        if (!bytes) return STATUS_NO_RESOURCES;
+        memcpy(bytes, &engine, sizeof engine);
+        memcpy(bytes + sizeof engine, (char *)data + done, piece);
+    }
+    return STATUS_OK;
+}
+
+static bool is_sound(const struct trace_plan *plan) {
+    return plan->range_count <= TRACE_MOST_RANGES && plan->gpu_count <= TRACE_MOST_GPUS &&
+           plan->code_count <= TRACE_MOST_CODE && plan->kernel_count <= TRACE_MOST_KERNELS &&
+           plan->consecutive >= 1 && plan->consecutive <= TRACE_MOST_CONSECUTIVE;
+}
+
+/* Exit handlers run newest first. This one must come before those of aqlprofile, which it makes on first use. */
+static void finish_before_library_exits(void) {
+    static bool arranged;
+    if (!arranged) arranged = !atexit(thread_trace_finish);
+}
+
+static void arm(const struct trace_plan *request) {
+    struct trace_plan *before = capture.plan, *plan = malloc(sizeof *plan);
+    if (!plan) return (void)trace_fail(TRACE_NO_MEMORY, -1, 0, "");
+    memcpy(plan, request, sizeof *plan);
+    if ((!before && !tracers_load_library()) || !tracers_prepare(plan)) return free(plan);
+    if (plan->gpu_count) finish_before_library_exits();
+    if (!before) capture.active_at = now_ns();
+    window_follow(capture.plan = plan);
+    free(before);
+    say(TRACE_ARMED, NULL, 0);
+}
+
+static void take_request(void) {
+    uint32_t kind;
+    int64_t size = ring_take_request(conversation, &kind, capture.request);
+    if (size < 0) return;
+    if (kind == TRACE_ARM && size == sizeof(struct trace_plan) && is_sound(capture.request)) {
+        arm(capture.request);
+    } else if (kind == TRACE_AGAIN && size == sizeof(struct trace_retry) && capture.plan) {
+        window_try_again(capture.request);
+        capture.active_at = now_ns();
+    } else {
+        trace_fail(TRACE_BAD_REQUEST, -1, 0, "");
+    }
+}
+
+static void open_window(void) {
+    struct tracer *tracer = tracer_on(capture.window.gpu);
+    if (!tracer) return (void)trace_fail(TRACE_BAD_REQUEST, -1, 0, "");
+    if (!tracer_start(tracer)) return;
+    window_opened(&capture.window);
+    say(TRACE_OPENED, NULL, 0);
+}
+
+static void close_window(void) {
+    struct tracer *tracer = tracer_on(capture.window.gpu);
+    if (!tracer_stop(tracer)) return;
+    capture.window.closed_at = now_ns();
+    if (!tracer_read(tracer, forward, &capture.window.overflowed) || capture.failure.problem) return;
+    say(TRACE_CLOSED, &capture.window, sizeof capture.window);
+    capture.active_at = now_ns();
+    window_allow(capture.unsent_bytes < MOST_UNSENT_BYTES);
+    window_closed();
+}
+
+/* Gives how long to sleep. */
+static int64_t take_step(void) {
+    take_request();
+    if (capture.failure.problem) return 0;
+    if (send_reply()) window_allow(capture.unsent_bytes < MOST_UNSENT_BYTES);
+    enum window_step step = window_next_step(&capture.window);
+    bool is_open = capture.window.opened_at && !capture.window.closed_at;
+    if (step == WINDOW_START) open_window();
+    else if (step == WINDOW_STOP) close_window();
+    else if (!is_open && capture.plan && now_ns() - capture.active_at > capture.plan->patience_ns)
+        trace_fail(TRACE_TIMED_OUT, -1, window_launches(), "");
+    return step != WINDOW_IDLE ? WINDOW_SLEEP : capture.oldest ? MILLISECOND : IDLE_SLEEP;
+}
+
+static bool has_viewer(void) { return ring_conversation() == conversation; }
+
+/* Traces that were taken before the failure are still delivered. */
+static void say_farewell(void) {
+    say(TRACE_FAILED, &capture.failure, sizeof capture.failure);
+    capture.active_at = now_ns();
+    while (capture.oldest && has_viewer() && now_ns() - capture.active_at < LONGEST_FAREWELL)
+        if (!send_reply()) nanosleep(&(struct timespec){0, MILLISECOND}, NULL);
+}
+
+static void finalize(void) {
+    window_follow(NULL);
+    bool released = tracers_release();
+    if (capture.failure.problem) say_farewell();
+    while (!released && !trace_must_leave_runtime()) released = tracers_release();
+    tracers_forget();
+    while (capture.oldest) drop_oldest_reply();
+    free(capture.plan);
+    free(capture.request);
+    memset(&capture, 0, sizeof capture);
+}
+
+static void *run_capture(void *unused) {
+    prctl(PR_SET_NAME, "rocterm-att");
+    prctl(PR_SET_TIMERSLACK, 1000);
+    if (!(capture.request = malloc(RING_MESSAGE_BYTES))) trace_fail(TRACE_NO_MEMORY, -1, 0, "");
+    while (!capture.failure.problem && has_viewer() && !trace_must_leave_runtime()) {
+        uint32_t before = LOAD(&calls);
+        futex_wait(&calls, before, take_step());
+    }
+    finalize();
+    STORE(&running, false);
+    futex_wake(&running);
+    ring_wake();
+    return unused;
+}
+
+/* On the engine's thread, whose blocked signals the new one inherits. */
+void thread_trace_tick(void) {
+    uint64_t current = ring_conversation();
+    if (!current || LOAD(&running) || current == conversation || !engine_may_call_runtime()) return;
+    pthread_t thread;
+    conversation = current;
+    STORE(&must_leave, false);
+    STORE(&running, true);
+    if (!pthread_create(&thread, NULL, run_capture, NULL)) return (void)pthread_detach(thread);
+    STORE(&running, false);
+    conversation = 0;
+}
+
+void thread_trace_finish(void) {
+    if (!LOAD(&running)) return;
+    STORE(&must_leave, true);
+    trace_wake();
+    int64_t deadline = now_ns() + LONGEST_WAIT_TO_LEAVE;
+    while (LOAD(&running) && now_ns() < deadline) futex_wait(&running, true, SECOND);
+}
+
+void thread_trace_forget_in_child(void) {
+    running = conversation = 0;
+    memset(&capture, 0, sizeof capture);
+    tracers_forget();
+    window_forget_in_child();
+}
