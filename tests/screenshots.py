@@ -30,12 +30,12 @@ def shoot(terminal, name, title, *phrases, theme_name=theme.DARK):
 
 
 def one_process():
-    with demo(size=(132, 30)) as terminal:
-        terminal.sees("has not moved")
-        terminal.press("Space")
-        terminal.press("Space")
+    with demo(size=(136, 31)) as terminal:
         shoot(terminal, "main", "Queues, code objects and kernels", "has not moved")
-        terminal.press("3", *"+" * 7)
+        terminal.sees(without=["has not moved"])
+        terminal.press("3")
+        terminal.sees("now")
+        terminal.press("PageUp", *"+" * 5, "g", *"+" * 2, "PageUp")
         shoot(terminal, "timeline", "The timeline, zoomed in to single kernels", "held")
         terminal.press("Escape")
         terminal.sees("now")
@@ -44,7 +44,7 @@ def one_process():
 
 
 def hung_job():
-    with demo("--ranks", "4", "--hang", size=(120, 26)) as terminal:
+    with demo("--ranks", "4", "--hang", size=(120, 28)) as terminal:
         shoot(terminal, "ranks", "The rank that never entered the collective", "differs", "3 others")
 
 

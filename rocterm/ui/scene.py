@@ -89,6 +89,11 @@ def recorded(value: int) -> int | None:
     return None if value == NOT_RECORDED else int(value)
 
 
+def lossy(frame: Frame) -> bool:
+    """Whether dispatches may be missing from any queue. A queue with a blind spot accounts for missed ones."""
+    return bool(frame.dropped or (frame.missed and not any(view.queue.blind_spot for view in frame.queues)))
+
+
 class Scene:
     """With a `span`, `frame` covers only that range of a file's time, and `whole` covers all of it."""
 

@@ -1,6 +1,7 @@
 """All that the screen shows at one tick, worked out away from the screen's thread."""
 
 import signal
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -49,11 +50,21 @@ class Stage:
 
     def notes(self, process: int | None) -> list[str]:
         """Sentences on what has ended, and on what is not being seen."""
-        notes = [self._ending(process), *self.job.notes]
-        for frame in self.frames(process):
-            whose = f"{self.label(frame.process).capitalize()}: " * (process is None and len(self.scenes) > 1)
-            notes += [*frame.status.notes, *(whose + note for note in _gaps_in(frame))]
-        return list(dict.fromkeys(filter(None, notes)))
+        frames = self.frames(process)
+        holders: dict[str, set[int]] = defaultdict(set)
+        for frame in frames:
+            for note in (*frame.status.notes, *_gaps_in(frame)):
+                holders[note].add(frame.process)
+
+        def whose(processes: set[int]) -> str:
+            if len(processes) == len(frames):
+                return ""
+            return (
+                f"In {self.label(min(processes)) if len(processes) == 1 else f'{len(processes)} processes'}: "
+            )
+
+        own = (whose(processes) + note for note, processes in holders.items())
+        return list(dict.fromkeys(filter(None, (self._ending(process), *self.job.notes, *own))))
 
     def _ending(self, process: int | None) -> str:
         status, kept = self.job.exit_status, " This is the last frame." * bool(self.scenes)

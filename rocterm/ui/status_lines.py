@@ -1,5 +1,6 @@
 """The lines above and below the panes: who is being watched and how well, its GPUs, findings and notes."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from rocterm.ui.widgets.bars import key_hint
 
 _DEPTH_INKS = {Depth.WATCH: Ink.ACCENT, Depth.TRACE: Ink.GOOD, Depth.FILE: Ink.VIOLET}
 _GRAVE = FindingKind.ODD_RANK, FindingKind.STALLED
+_FOLDER = re.compile(r"^[^ ']*/(?=[^ ])")  # the program's, which would crowd out its arguments
 LEAST_COMMAND = 12  # cells that figures leave for it
 
 
@@ -89,6 +91,7 @@ def _subject(stage: Stage, process: int | None, command: str) -> tuple[Line, str
 def header(stage: Stage, process: int | None, command: str, mode: Mode, width: int) -> Line:
     frames = stage.frames(process)
     who, command = _subject(stage, process, command)
+    command = _FOLDER.sub("", command)
     left = joined([masthead(stage.simulated, width), who], " ")
     depth = _depth(stage, frames, mode)
     figures = [[muted("read-only")]] * mode.readonly + _quality(stage, frames)
@@ -96,13 +99,13 @@ def header(stage: Stage, process: int | None, command: str, mode: Mode, width: i
         width
         - width_of(left)
         - width_of(depth)
-        - 3
+        - 5
         - min(len(command), LEAST_COMMAND + max(width - 90, 0) // 2)
     )
     while figures and width_of(joined(figures)) > room:
         figures.pop()
     right = clip(
-        line(" ", joined([*figures, depth])), max(width - width_of(masthead(stage.simulated, width)), 0)
+        line("  ", joined([*figures, depth])), max(width - width_of(masthead(stage.simulated, width)), 0)
     )
     return spread(line(left, " ", muted(command)), right, width)
 

@@ -1,10 +1,12 @@
 """The Code objects pane."""
 
+import numpy as np
+
 from rocterm.model import units
 from rocterm.ui import cells
 from rocterm.ui.panes.queues import chosen_id
-from rocterm.ui.runs import Cell, Run, chip, muted
-from rocterm.ui.scene import Scene, matching
+from rocterm.ui.runs import Cell, Run, chip, line, muted
+from rocterm.ui.scene import Scene, matching, short_name
 from rocterm.ui.theme import Ink
 from rocterm.ui.widgets.pane import Pane
 from rocterm.ui.widgets.table import Column, Table
@@ -20,7 +22,13 @@ class CodeObjectsPane(Pane):
 
         def source(row: int, width: int) -> Cell:
             name = cells.source(codes[row])
-            return name if codes[row].unloaded_at is None else muted(f"✕ {name}")
+            if codes[row].unloaded_at is not None:
+                return muted(f"✕ {name}")
+            # One in memory has no name, so a kernel of its own tells it from the others.
+            own = np.flatnonzero(scene.frame.owners == codes[row].id) if name == "memory" else ()
+            if not len(own) or width < len(name) + 6:
+                return name
+            return line(name, " ", muted(short_name(scene.frame.kernels[own[0]].name, 32)))
 
         def state(row: int, width: int) -> Cell:
             return Run("loaded", Ink.GOOD) if codes[row].unloaded_at is None else muted("unloaded")

@@ -100,7 +100,7 @@ class KernelsView(Table):
             return Run(short_name(table.kernels[table.key[row]].name, width))
 
         columns = [
-            Column("", 6, bar, left=True, grow=1, most=20),
+            Column("", 6, bar, left=True, grow=1, most=20, wish=10),
             Column("GPU time", 9, lambda row, _: estimate(row, cells.share(table[row].share)), lambda: time),
             Column("total", 8, total, drop=5),
             Column(

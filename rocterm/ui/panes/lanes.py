@@ -7,7 +7,7 @@ import numpy as np
 from rocterm.model.activity import Activity
 from rocterm.model.frames import Frame
 from rocterm.model.records import Floats, Ints, Timing
-from rocterm.ui.scene import Mask
+from rocterm.ui.scene import Mask, lossy
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def lane(frame: Frame, whole: Frame, queue: int, track: Track, edges: Ints, watc
     unsure = np.where(exact, np.diff(np.searchsorted(track.untimed, edges)) > 0, calls > 0)
     if view.queue.blind_spot:
         unsure[:] = True
-    elif (frame.dropped or frame.missed) and not watched:
+    elif lossy(frame) and not watched:
         unsure |= ~exact | _within_losses(frame, track, lows)
     looked = np.minimum(highs, whole.time) - np.maximum(lows, whole.began)
     shares = np.where(looked > 0, np.minimum((busy + sampled) / np.maximum(looked, 1), 1), np.nan)

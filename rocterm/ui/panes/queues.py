@@ -1,8 +1,9 @@
 """The Queues pane."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from rocterm.model import units
+from rocterm.model.frames import QueueView
 from rocterm.model.target import Feature
 from rocterm.ui import cells
 from rocterm.ui.runs import Cell, Run, muted, strong
@@ -16,9 +17,16 @@ def chosen_id(number: int, chosen: bool) -> Cell:
     return strong(f"▸{number}", Ink.ACCENT) if chosen else str(number)
 
 
+def in_order(views: Sequence[QueueView]) -> list[QueueView]:
+    """The runtime makes queues that it never uses, and those must not crowd out the rest."""
+    return sorted(
+        views, key=lambda view: (view.queue.destroyed, not (view.calls or view.backlog), view.queue.id)
+    )
+
+
 class QueuesPane(Pane):
     def __init__(self) -> None:
-        self.table = Table(sort="id")
+        self.table = Table()
         super().__init__("Queues", self.table)
 
     def show(self, scene: Scene, stalled: Collection[int | None], chosen: int | None = None) -> None:
@@ -31,15 +39,11 @@ class QueuesPane(Pane):
         def busy(row: int, width: int) -> Cell:
             return cells.busy(views[row].busy, views[row].estimated)
 
-        def gone_last() -> list[float]:
-            return [view.queue.id + (view.queue.destroyed << 40) for view in views]
-
+        ids = [view.queue.id for view in views]
         looked = any(view.sample for view in views) or not scene.is_file
-        id_width = max([3, *(len(str(view.queue.id)) + 1 for view in views)])
+        id_width = max(3, len(str(max(ids, default=0))) + 1)
         columns = [
-            Column(
-                "id", id_width, lambda r, _: chosen_id(views[r].queue.id, r == chosen), gone_last, left=True
-            ),
+            Column("id", id_width, lambda r, _: chosen_id(ids[r], r == chosen), lambda: ids, left=True),
             Column("gpu", 3, lambda r, _: cells.label(views[r].queue.gpu), drop=3),
             Column("rate", 5, lambda r, _: units.count(views[r].rate), lambda: [v.rate for v in views]),
             Column("backlog", 7, backlog, lambda: [view.backlog for view in views], drop=1 if looked else 4),
@@ -57,6 +61,6 @@ class QueuesPane(Pane):
         self.table.empty = frame.status.why_not(Feature.WATCH) or (
             "This file has no queues." if scene.is_file else "The process has made no queue yet."
         )
-        self.table.show(columns, range(len(views)))
+        self.table.show(columns, range(len(views)), order=[view.queue.key for view in in_order(views)])
         live = sum(not view.queue.destroyed for view in views)
         self.label(right=muted(f"{live} of {len(views)} live" if live < len(views) else str(live)))

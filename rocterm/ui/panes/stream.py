@@ -11,7 +11,7 @@ from rocterm.model.records import Floats, Timing
 from rocterm.ui import cells
 from rocterm.ui.panes.kernels import nothing_to_show
 from rocterm.ui.runs import Cell, muted
-from rocterm.ui.scene import Mask, Narrowing, Scene, recorded
+from rocterm.ui.scene import Mask, Narrowing, Scene, lossy, recorded
 from rocterm.ui.widgets.table import Column, Table
 
 
@@ -27,7 +27,7 @@ def _gaps(frame: Frame) -> Floats:
     queue, start, end, index = (frame.tail[name][order] for name in ("queue", "start", "end", "index"))
     timed = frame.tail["timing"][order] == Timing.TIMED
     known = (queue[1:] == queue[:-1]) & timed[1:] & timed[:-1]
-    if frame.dropped or frame.missed:
+    if lossy(frame):
         known &= index[1:] == index[:-1] + 1
     gaps = np.full(len(order), np.nan)
     gaps[order[1:][known]] = np.maximum(start[1:] - end[:-1], 0)[known]

@@ -18,6 +18,7 @@ from rocterm.ui.panes import timeline_notes
 from rocterm.ui.panes.kernels import nothing_to_show
 from rocterm.ui.panes.lane_drawing import axis, lane_canvas, under_cursor
 from rocterm.ui.panes.lanes import Lane, Track, lane
+from rocterm.ui.panes.queues import in_order
 from rocterm.ui.panes.stream import wanted
 from rocterm.ui.runs import Line, Run, fit, line, muted, wrap
 from rocterm.ui.scene import Narrowing, Scene
@@ -69,7 +70,7 @@ class TimelineView(LineView, can_focus=True):
             self._scene, self._tracks = scene, {}
         self._narrowing = narrowing
         whole = (self._scene or scene).whole
-        used = [v.queue.key for v in whole.queues if v.calls or v.backlog or v.queue.blind_spot]
+        used = [v.queue.key for v in in_order(whole.queues) if v.calls or v.backlog or v.queue.blind_spot]
         known = len((self._scene or scene).frame.queues)
         self._queues = [key for key in used if narrowing.queue in (None, key) and key < known]
         self._lane = clamp(self._lane, 0, max(len(self._queues) - 1, 0))

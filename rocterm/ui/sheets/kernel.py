@@ -4,7 +4,6 @@ from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
-from rich.cells import chop_cells
 from textual.binding import Binding, BindingType
 
 from rocterm.model import units
@@ -23,9 +22,7 @@ HISTOGRAM_HEIGHT = 4
 LONG_NAME = 3  # lines; a longer one goes last, so that the figures stay in view
 
 
-@lru_cache(maxsize=4)
-def _chopped(text: str, width: int, ink: Ink) -> list[Line]:
-    return [[Run(piece, ink, bold=ink is Ink.TEXT)] for piece in chop_cells(text, max(width, 2))]
+_wrapped = lru_cache(maxsize=4)(wrap)  # a name can be 64 kB long
 
 
 def _times(row: KernelRow, share: float | None, estimated: bool) -> list[tuple[str, Cell]]:
@@ -125,7 +122,7 @@ def _shapes(scene: Scene, kernel: Kernel, width: int) -> list[Line]:
 
 
 def describe(scene: Scene, kernel: Kernel, narrowing: Narrowing, width: int) -> list[Line]:
-    name = _chopped(kernel.name, width, Ink.TEXT)
+    name = _wrapped(kernel.name, width, Ink.TEXT)
     lines = list(name) if len(name) <= LONG_NAME else [[strong(short_name(kernel.name, width))]]
     if known := scene.namesake(kernel):
         lines += _durations(scene, known, narrowing, width)
@@ -136,7 +133,7 @@ def describe(scene: Scene, kernel: Kernel, narrowing: Narrowing, width: int) -> 
     if len(name) > LONG_NAME:
         lines += [*cells.section("Whole name", width), *name]
     if kernel.info.symbol != kernel.name:
-        lines += [*cells.section("Symbol", width), *_chopped(kernel.info.symbol, width, Ink.MUTED)]
+        lines += [*cells.section("Symbol", width), *_wrapped(kernel.info.symbol, width, Ink.MUTED)]
     return lines
 
 

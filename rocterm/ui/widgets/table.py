@@ -102,10 +102,21 @@ class Table(ScrollingView):
         self._rows = self.order
         self._held: object = None
 
-    def show(self, columns: Sequence[Column], keys: npt.ArrayLike, only: npt.ArrayLike | None = None) -> None:
-        """`keys` names each row for as long as it lives. `only` is a mask of the rows to list."""
+    def show(
+        self,
+        columns: Sequence[Column],
+        keys: npt.ArrayLike,
+        only: npt.ArrayLike | None = None,
+        *,
+        order: Sequence[int] | None = None,
+    ) -> None:
+        """`keys` names each row for as long as it lives. `only` is a mask of the rows to list.
+
+        `order` has the rows' numbers as they stand until a column is sorted.
+        """
         self._columns, self._keys = columns, np.asarray(keys)
-        self._rows = np.arange(len(self._keys)) if only is None else np.flatnonzero(only)
+        rows = np.arange(len(self._keys)) if order is None else np.array(order, np.intp)
+        self._rows = rows if only is None else rows[np.asarray(only, bool)[rows]]
         self._sort()
 
     @property
