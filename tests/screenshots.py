@@ -11,6 +11,7 @@ from tests.support.terminal import ROCTERM, Terminal
 
 FOLDER = Path(__file__).parent.parent / "screenshots"
 SETTLE_SECONDS = 0.7
+WARM_SECONDS = 6
 
 
 @contextlib.contextmanager
@@ -31,15 +32,15 @@ def shoot(terminal, name, title, *phrases, theme_name=theme.DARK):
 
 def one_process():
     with demo(size=(136, 31)) as terminal:
-        shoot(terminal, "main", "Queues, code objects and kernels", "has not moved")
-        terminal.sees(without=["has not moved"])
-        terminal.press("3")
-        terminal.sees("now")
-        terminal.press("PageUp", *"+" * 5, "g", *"+" * 2, "PageUp")
+        terminal.sees("gemm")
+        time.sleep(WARM_SECONDS)
+        terminal.press("3", "m")
+        terminal.sees("now", without=["Queues"])
+        terminal.press(*"+" * 5, "g", "+")
         shoot(terminal, "timeline", "The timeline, zoomed in to single kernels", "held")
-        terminal.press("Escape")
-        terminal.sees("now")
-        terminal.press("1", "T", "Enter")
+        terminal.press("0", "m", "1")
+        shoot(terminal, "main", "Queues, code objects and kernels", "Queues", "has not moved")
+        terminal.press("T", "Enter")
         shoot(terminal, "kernel", "A kernel's details", "Occupancy", theme_name=theme.LIGHT)
 
 

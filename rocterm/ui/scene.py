@@ -90,7 +90,7 @@ def recorded(value: int) -> int | None:
 
 
 def lossy(frame: Frame) -> bool:
-    """Whether dispatches may be missing from any queue. A queue with a blind spot accounts for missed ones."""
+    """Whether any queue may lack dispatches. A queue with a blind spot accounts for missed ones."""
     return bool(frame.dropped or (frame.missed and not any(view.queue.blind_spot for view in frame.queues)))
 
 

@@ -25,7 +25,7 @@ class CodeObjectsPane(Pane):
             if codes[row].unloaded_at is not None:
                 return muted(f"✕ {name}")
             # One in memory has no name, so a kernel of its own tells it from the others.
-            own = np.flatnonzero(scene.frame.owners == codes[row].id) if name == "memory" else ()
+            own = np.flatnonzero(scene.frame.owners == codes[row].id) if name == "memory" else []
             if not len(own) or width < len(name) + 6:
                 return name
             return line(name, " ", muted(short_name(scene.frame.kernels[own[0]].name, 32)))
