@@ -24,6 +24,7 @@ ROUNDS = 10  # the host can be held up between an event and a launch, so times g
 TOLERANCE = 0.05
 LEAST_TIMED = 0.9
 ANSWER_SECONDS, REPORT_SECONDS = 60, 10
+SETTLE_SECONDS = 0.3
 REPORT_IT = "Do not trust this depth on this node. Please report it, with all of this output."
 
 
@@ -96,7 +97,6 @@ def _wait(condition: Callable[[], bool]) -> None:
 
 
 def _round(session: Session, probe: Probe) -> Round:
-    _wait(lambda: bool(session.frame().frames))
     began = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
     hip_ns = probe.memsets(MEMSETS)
     if not session.frame().frames:
@@ -170,6 +170,9 @@ def _launched(probe: Probe) -> Iterator[Check]:
     with Session.launch(probe.command, env=probe.env, output=probe.log) as session:
         assert session.launched
         probe.started(session.launched)
+        # An untimed dispatch bears the time at which it was seen, so the first must not be seen in a round.
+        _wait(lambda: any(frame.dispatches for frame in session.frame().frames))
+        time.sleep(SETTLE_SECONDS)
         yield from _traced("trace, launch", session, probe)
         probe.require_clean_end()
 

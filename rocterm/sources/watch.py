@@ -28,6 +28,7 @@ SCAN_SECONDS = 0.6
 CODE_SECONDS = 0.1  # spent in one poll on code objects that no packet has asked for
 MAX_WATCHED = 512
 MAX_PACKETS_A_POLL = 1 << 18
+MAX_WAITING = 1 << 18  # packets that we hold a copy of until the GPU passes them, over all the queues
 
 UNREADABLE_RING = "Its ring cannot be read from outside, so its packets are counted as missed."
 NOT_FOUND = "It cannot be found from outside, so only tracing shows what it does."
@@ -173,12 +174,13 @@ class WatchSource:
         deadline, allowance = time.monotonic() + seconds, MAX_PACKETS_A_POLL
         followers = self._followers.values()
         mean = LOOK_SECONDS * max(len(followers) / QUEUES_AT_FULL_RATE, 1) if followers else seconds
+        ahead = MAX_WAITING // max(len(followers), 1)
         while True:
             # Uneven gaps, so that the looks cannot fall into step with the job's own loop.
             time.sleep(max(min(random.uniform(0, 2 * mean), deadline - time.monotonic()), 0))
             now = self._last_look = _now()
             for follower in followers:
-                allowance -= follower.look(now, allowance)
+                allowance -= follower.look(now, allowance, ahead)
             if time.monotonic() >= deadline:
                 return
 

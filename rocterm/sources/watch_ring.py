@@ -14,7 +14,6 @@ from rocterm.sources import aql
 from rocterm.sources.catalog import Addresses, Keys
 from rocterm.sources.watch_queues import Descriptor
 
-LOOKAHEAD = 8192  # packets past the read index that we hold a copy of
 MAX_JUMP = 1 << 32  # more than a real queue does between two looks
 
 # In the `kernel` of a held packet that is not a dispatch.
@@ -45,8 +44,8 @@ class RingFollower:
         """Nothing waits, and all that has passed is counted."""
         return self.counted >= self.write and len(self.held) <= 1
 
-    def look(self, now: int, allowance: int, ahead: int = LOOKAHEAD) -> int:
-        """Notes the read index, and copies up to `allowance` new packets. Gives how many it copied."""
+    def look(self, now: int, allowance: int, ahead: int) -> int:
+        """Notes the read index, and copies `allowance` packets at most, to `ahead` past it. Says how many."""
         indices = None if self.gone else self.descriptor.indices(self._process)
         if indices is None or not 0 <= indices[0] - self.read < MAX_JUMP:
             self.gone = True
