@@ -1,9 +1,11 @@
 import contextlib
 import os
+import subprocess
 
 import pytest
 
 from rocterm.native.handover import Listener, engine_environment
+from tests.engine.building import engine, hsa_environment, hsa_program, under
 from tests.engine.viewing import Viewer
 
 
@@ -38,5 +40,22 @@ def traced(start_target, listener, view):
         pid, ring = listener.accept(60)
         assert pid == target.pid != os.getpid()
         return target, view(ring)
+
+    return start
+
+
+@pytest.fixture
+def produce(runtime, listener, view, cleanup):
+    """Starts programs/producers.c under the engine. Gives it, its Viewer and how many dispatches it made."""
+
+    def start(*ways, sanitizer=None, env=None):
+        variables = engine_environment(os.environ | hsa_environment(runtime), listener)
+        variables |= {"HSA_TOOLS_LIB": str(engine(sanitizer)), **(env or {})}
+        command = [*under(sanitizer), hsa_program("producers", sanitizer), *ways]
+        program = subprocess.Popen(command, env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        cleanup.enter_context(program)
+        cleanup.callback(program.kill)
+        viewer = view(listener.accept(60)[1])
+        return program, viewer, int(program.stdout.readline())
 
     return start

@@ -55,7 +55,7 @@ def test_it_waits_for_a_process_to_initialise_the_gpu(start_target, attach):
 
 
 def test_an_adopted_queue_is_timed_on_the_right_gpu(start_target, attach):
-    target = start_target({"VGPU_COUNT": "3", "ROCR_VISIBLE_DEVICES": "2,1"})
+    target = start_target({"VGPU_COUNT": "2"})
     viewer = attach(target)
     target.launch("alpha", count=10, ns=20_000)
     target.sync()

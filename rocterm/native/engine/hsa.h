@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 enum { STATUS_OK = 0, STATUS_NOT_INITIALIZED = 0x100b };
-enum { PACKET_VENDOR, PACKET_INVALID, PACKET_DISPATCH, PACKET_BARRIER_AND, PACKET_BARRIER_OR = 5 };
+enum { PACKET_VENDOR, PACKET_INVALID, PACKET_DISPATCH };
 enum { PACKET_TYPE_MASK = 0xff, PACKET_WAITS_FOR_EARLIER = 1 << 8, VENDOR_BARRIER_VALUE = 2 };
 enum { QUEUE_PROFILING = 1 << 3 };
 enum { SIGNAL_DOORBELL = -1, SIGNAL_LEGACY_DOORBELL = -2, SIGNAL_GPU_ONLY = 1 };
@@ -70,7 +70,6 @@ struct table_version {
 /* A function with a memory order in its name has a slot for each order, from the one given here. */
 enum core_slot {
     SLOT_SHUT_DOWN = 1,
-    SLOT_SYSTEM_GET_INFO = 2,
     SLOT_QUEUE_CREATE = 7,
     SLOT_QUEUE_DESTROY = 9,
     SLOT_STORE_WRITE_INDEX = 15,

@@ -1,0 +1,64 @@
+"""Compiles the test programs, once in a run."""
+
+import functools
+import subprocess
+import tempfile
+from pathlib import Path
+
+from rocterm.native.handover import ENGINE
+from rocterm.native.paths import PACKAGE, built
+from tests.support.gpu import unavailable
+
+NATIVE = PACKAGE / "native"
+PROGRAMS = Path(__file__).with_name("programs")
+RING_WRITER = [NATIVE / f"ring/{name}.c" for name in ("handover", "memory", "records", "seats", "thread")]
+SYSTEM_HEADERS = Path("/usr/include/hsa")
+LIBRARY = ("-shared", "-fPIC")
+
+
+@functools.cache
+def _folder():
+    return tempfile.TemporaryDirectory(prefix="rocterm-test-")
+
+
+@functools.cache
+def compile_c(name, *arguments):
+    output = Path(tempfile.mkdtemp(dir=_folder().name)) / name
+    includes = [f"-I{NATIVE / folder}" for folder in ("", "include", "ring")]
+    command = ["cc", "-O1", "-g1", "-Wall", "-Werror", "-D_GNU_SOURCE", *includes, *arguments, "-pthread"]
+    subprocess.run([*command, "-o", output], check=True)
+    return output
+
+
+def _sanitize(sanitizer):
+    return (f"-fsanitize={sanitizer}", f"-static-lib{sanitizer[0]}san") if sanitizer else ()
+
+
+def engine(sanitizer=None):
+    if not sanitizer:
+        return built(ENGINE)
+    sources = *sorted(NATIVE.glob("engine/*.c")), *RING_WRITER
+    naming = f'-DENGINE_SONAME="{ENGINE}"', f"-Wl,-soname,{ENGINE},-Bsymbolic,-z,nodelete"
+    return compile_c(ENGINE, *sources, *LIBRARY, *naming, "-fvisibility=hidden", *_sanitize(sanitizer))
+
+
+def link_to(library):
+    return library, f"-Wl,-rpath,{library.parent}"
+
+
+def hsa_program(name, sanitizer=None, *more):
+    if not SYSTEM_HEADERS.exists():
+        unavailable("HSA's headers are not installed. Run `apt install libhsa-runtime-dev`.")
+    return compile_c(name, PROGRAMS / f"{name}.c", *_sanitize(sanitizer), *more, "-lhsa-runtime64")
+
+
+def hsa_environment(runtime):
+    """Puts a program that is linked to the system's ROCr on this runtime's, and on the virtual GPU."""
+    options = "halt_on_error=1 detect_leaks=0"
+    found = {"LD_LIBRARY_PATH": str(runtime.hip.parent), "ASAN_OPTIONS": options, "TSAN_OPTIONS": options}
+    return runtime.environment() | found
+
+
+def under(sanitizer):
+    """The sanitizers cannot cope with all the address randomisation of newer kernels."""
+    return ["setarch", "-R"] if sanitizer else []

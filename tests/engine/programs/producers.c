@@ -1,0 +1,164 @@
+/* Uses HSA queues in the ways that its argument names. It prints how many dispatches it made, and ends when
+ * its input does. */
+#include <sys/wait.h>
+
+#include "queues.h"
+
+enum { THREADS = 16, QUEUES = 64, SMALL = 64, LARGE = 1024, FEW = 100 };
+
+static hsa_queue_t *queues[QUEUES];
+
+static void *launch_on_all(void *number) {
+    unsigned seed = (long)number;
+    for (int count = 0; count < 2500; count++) launch(queues[rand_r(&seed) % QUEUES]);
+    return NULL;
+}
+
+static void wrap(void) {
+    for (int number = 0; number < QUEUES; number++) queues[number] = new_queue(SMALL);
+    run_threads(THREADS, launch_on_all);
+    for (int number = 0; number < QUEUES; number++) drain(queues[number]);
+}
+
+static void *overtake(void *unused) {
+    launch(queues[0]);
+    return NULL;
+}
+
+/* If the hooks waited for the slot that we hold, the other thread would never end. */
+static void sleeper(void) {
+    queues[0] = new_queue(LARGE);
+    for (int round = 0; round < FEW; round++) {
+        uint64_t index = hsa_queue_add_write_index_relaxed(queues[0], 1);
+        run_threads(1, overtake);
+        fill(queues[0], index, NO_SIGNAL);
+        hsa_signal_store_relaxed(queues[0]->doorbell_signal, index);
+    }
+    drain(queues[0]);
+}
+
+static unsigned addresses_reused;
+
+static void *come_and_go(void *number) {
+    hsa_queue_t *before = NULL;
+    for (int round = 0; round < 40; round++) {
+        hsa_queue_t *queue = new_queue(SMALL);
+        if (queue == before) ADD(&addresses_reused, 1);
+        for (int count = 0; count < 20; count++) launch(queue), launch(queues[0]);
+        if (round % 2) drain(queue);
+        CHECK(hsa_queue_destroy(before = queue));
+    }
+    return NULL;
+}
+
+static void churn(void) {
+    queues[0] = new_queue(LARGE);
+    run_threads(4, come_and_go);
+    run_threads(1, come_and_go);
+    drain(queues[0]);
+    REQUIRE(addresses_reused);
+}
+
+/* Every other way to move the write index through the runtime. */
+static void other_claims(void) {
+    hsa_queue_t *queue = new_queue(LARGE);
+    for (int round = 0; round < FEW; round++) {
+        uint64_t index = hsa_queue_load_write_index_relaxed(queue);
+        fill(queue, index, NO_SIGNAL);
+        hsa_queue_store_write_index_screlease(queue, index + 1);
+        hsa_signal_store_screlease(queue->doorbell_signal, index++);
+
+        REQUIRE(hsa_queue_cas_write_index_relaxed(queue, index + 5, index + 6) == index);
+        REQUIRE(hsa_queue_cas_write_index_scacq_screl(queue, index, index + 1) == index);
+        fill(queue, index, NO_SIGNAL);
+        hsa_signal_store_screlease(queue->doorbell_signal, index);
+    }
+    drain(queue);
+}
+
+/* Two claims of five packets share each doorbell. One packet in ten has its own signal. */
+static void batches(void) {
+    hsa_queue_t *queue = new_queue(LARGE);
+    hsa_signal_t own;
+    CHECK(hsa_signal_create(FEW, 0, NULL, &own));
+    for (int round = 0; round < FEW; round++) {
+        uint64_t first = hsa_queue_add_write_index_relaxed(queue, 5);
+        hsa_queue_add_write_index_relaxed(queue, 5);
+        for (int place = 9; place >= 0; place--) fill(queue, first + place, place == 3 ? own : NO_SIGNAL);
+        hsa_signal_store_screlease(queue->doorbell_signal, first + 9);
+    }
+    while (hsa_signal_load_scacquire(own)) usleep(100);
+    drain(queue);
+}
+
+static void ring_directly(hsa_queue_t *queue, uint64_t index) {
+    STORE(((amd_signal_t *)queue->doorbell_signal.handle)->hardware_doorbell_ptr, index);
+}
+
+static void raw_doorbell(void) {
+    hsa_queue_t *queue = new_queue(LARGE);
+    for (int round = 0; round < FEW; round++) {
+        uint64_t index = hsa_queue_add_write_index_relaxed(queue, 1);
+        fill(queue, index, NO_SIGNAL);
+        ring_directly(queue, index);
+        drain(queue);
+    }
+}
+
+static void raw_everything(void) {
+    hsa_queue_t *queue = new_queue(LARGE);
+    for (int round = 0; round < FEW; round++) {
+        uint64_t index = ADD(&((amd_queue_t *)queue)->write_dispatch_id, 1);
+        fill(queue, index, NO_SIGNAL);
+        ring_directly(queue, index);
+    }
+    drain(queue);
+}
+
+static void plain(void) {
+    hsa_queue_t *queue = new_queue(LARGE);
+    for (int round = 0; round < FEW; round++) launch(queue);
+    drain(queue);
+}
+
+static void restart(void) {
+    plain();
+    CHECK(hsa_init());
+    CHECK(hsa_shut_down()); /* not the last */
+    plain();
+    CHECK(hsa_shut_down());
+    start_gpu();
+    plain();
+}
+
+/* The child outlives the runtime that its parent had, and starts its own. */
+static void fork_anew(void) {
+    plain();
+    CHECK(hsa_shut_down());
+    int status;
+    if (fork()) {
+        REQUIRE(wait(&status) > 0 && status == 0);
+        return;
+    }
+    start_gpu();
+    plain();
+    plain();
+    exit(0);
+}
+
+int main(int count, char **arguments) {
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } WAYS[] = {{"wrap", wrap},       {"sleeper", sleeper},           {"churn", churn},
+                {"batches", batches}, {"other-claims", other_claims}, {"raw-doorbell", raw_doorbell},
+                {"plain", plain},     {"raw", raw_everything},        {"restart", restart},
+                {"fork", fork_anew}};
+    start_gpu();
+    for (int place = 1; place < count; place++)
+        for (size_t way = 0; way < sizeof WAYS / sizeof *WAYS; way++)
+            if (!strcmp(arguments[place], WAYS[way].name)) WAYS[way].run();
+    printf("%u\n", launched);
+    fflush(stdout);
+    while (getchar() != EOF) continue;
+}

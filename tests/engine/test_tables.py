@@ -1,0 +1,59 @@
+"""The C interface: the attach table, the callback table, the example, and what we assume of HSA and glibc."""
+
+import os
+import re
+import subprocess
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from rocterm.codeobj.elf import read_code_object
+from rocterm.native.handover import engine_environment
+from rocterm.native.paths import PACKAGE
+from tests.engine import building
+from tests.engine.building import LIBRARY, NATIVE, PROGRAMS, SYSTEM_HEADERS, compile_c, engine, link_to
+from tests.support.gpu import BASIC_CODE_OBJECT, one_runtime, step, target_command, unavailable
+
+
+@one_runtime
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_the_tables_keep_their_promises(runtime, sanitizer):
+    program = building.hsa_program("tables", sanitizer, *link_to(engine(sanitizer)))
+    env = os.environ | building.hsa_environment(runtime) | {"HSA_TOOLS_LIB": str(engine(sanitizer))}
+    command = [*building.under(sanitizer), program, BASIC_CODE_OBJECT]
+    after_free = subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout
+    assert read_code_object(after_free) == read_code_object(BASIC_CODE_OBJECT.read_bytes())
+
+
+def test_the_example_subscribes_beside_a_viewer(runtime, listener, view):
+    source = PACKAGE.parent / "examples/count_dispatches.c"
+    example = compile_c("count_dispatches.so", source, *LIBRARY, "-Wextra", *link_to(engine()))
+    env = engine_environment({}, listener)
+    env["LD_PRELOAD"] = f"{runtime.environment()['LD_PRELOAD']}:{example}"
+    command = target_command(runtime, step.launch("alpha", count=42), step.sync(), env=env)
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert re.search(r"^loaded file://.*basic\.co", printed, re.MULTILINE)
+    assert printed.endswith("42 dispatches\n")
+    assert view(listener.accept(0)[1]).until_ended().calls() == {"alpha": 42}
+
+
+def test_our_declarations_match_the_real_headers(runtime):
+    bundled = runtime.hip.parent.parent / "include/hsa"
+    headers = bundled if bundled.exists() else SYSTEM_HEADERS
+    if not headers.exists():
+        unavailable("HSA's headers are not installed. Run `apt install libhsa-runtime-dev`.")
+    command = ["c++", "-fsyntax-only", f"-I{headers}", f"-I{NATIVE}", PROGRAMS / "layout.cpp"]
+    assert subprocess.run(command, capture_output=True, text=True, check=False).stderr == ""
+
+
+def test_it_exports_three_symbols_and_needs_only_an_old_glibc():
+    with engine().open("rb") as file:
+        elf = ELFFile(file)
+        symbols = elf.get_section_by_name(".dynsym").iter_symbols()
+        exported = {symbol.name for symbol in symbols if symbol["st_shndx"] != "SHN_UNDEF"}
+        needs = elf.get_section_by_name(".gnu.version_r").iter_versions()
+        versions = {version.name for _, each in needs for version in each}
+        tags = list(elf.get_section_by_name(".dynamic").iter_tags())
+    assert exported == {"OnLoad", "rocterm_attach_table", "rocterm_callback_table"}
+    assert max(int(version.split(".")[1]) for version in versions) <= 17
+    assert all(re.match(r"lib(c|dl|pthread)\.|ld-", tag.needed) for tag in tags if hasattr(tag, "needed"))
