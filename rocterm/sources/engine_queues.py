@@ -55,7 +55,9 @@ class EngineQueues:
             table[present] = [self._catalog.queue(lowest + place).key for place in present.tolist()]
             return table[places]
         distinct, places = np.unique(ids, return_inverse=True)
-        return np.array([self._catalog.queue(each).key for each in distinct.tolist()], np.uint32)[places]
+        # By the last of these the catalog is full, and gives the key that all further queues share.
+        keys = [self._catalog.queue(each).key for each in distinct[:MAX_QUEUES].tolist()]
+        return np.array(keys, np.uint32).take(places, mode="clip")
 
     def not_yet_counted(self, dispatches: Records) -> Records:
         queues, indices = dispatches["queue"].astype(np.intp), dispatches["index"]

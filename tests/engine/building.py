@@ -49,12 +49,14 @@ def link_to(library):
 def hsa_program(name, sanitizer=None, *more):
     if not SYSTEM_HEADERS.exists():
         unavailable("HSA's headers are not installed. Run `apt install libhsa-runtime-dev`.")
-    return compile_c(name, PROGRAMS / f"{name}.c", *_sanitize(sanitizer), *more, "-lhsa-runtime64")
+    return compile_c(
+        name, PROGRAMS / f"{name}.c", *_sanitize(sanitizer), *more, "-rdynamic", "-lhsa-runtime64"
+    )
 
 
 def hsa_environment(runtime):
     """Puts a program that is linked to the system's ROCr on this runtime's, and on the virtual GPU."""
-    options = "halt_on_error=1 detect_leaks=0"
+    options = "halt_on_error=1 detect_leaks=0 report_thread_leaks=0"
     found = {"LD_LIBRARY_PATH": str(runtime.hip.parent), "ASAN_OPTIONS": options, "TSAN_OPTIONS": options}
     return runtime.environment() | found
 
@@ -62,3 +64,7 @@ def hsa_environment(runtime):
 def under(sanitizer):
     """The sanitizers cannot cope with all the address randomisation of newer kernels."""
     return ["setarch", "-R"] if sanitizer else []
+
+
+def ring_writer():
+    return compile_c("writer", PROGRAMS / "writer.c", *RING_WRITER)

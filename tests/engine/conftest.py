@@ -4,8 +4,10 @@ import subprocess
 
 import pytest
 
+from rocterm.native.engine import connect
 from rocterm.native.handover import Listener, engine_environment
-from tests.engine.building import engine, hsa_environment, hsa_program, under
+from rocterm.process.handle import Process
+from tests.engine.building import engine, hsa_environment, hsa_program, ring_writer, under
 from tests.engine.viewing import Viewer
 
 
@@ -32,12 +34,17 @@ def view(cleanup):
 
 
 @pytest.fixture
+def attach(cleanup, view):
+    return lambda target: view(connect(cleanup.enter_context(Process(target.pid))))
+
+
+@pytest.fixture
 def traced(start_target, listener, view):
     """Starts a target under the engine, as `rocterm run` would. Gives it and its Viewer."""
 
     def start(env=None, **options):
         target = start_target(env=engine_environment(env or {}, listener), **options)
-        pid, ring = listener.accept(60)
+        pid, ring = listener.accept(30)
         assert pid == target.pid != os.getpid()
         return target, view(ring)
 
@@ -55,7 +62,23 @@ def produce(runtime, listener, view, cleanup):
         program = subprocess.Popen(command, env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         cleanup.enter_context(program)
         cleanup.callback(program.kill)
-        viewer = view(listener.accept(60)[1])
+        viewer = view(listener.accept(30)[1])
         return program, viewer, int(program.stdout.readline())
+
+    return start
+
+
+@pytest.fixture
+def start_writer(cleanup):
+    """Starts programs/writer.c, and waits until it is ready. `prefix` is a command to run it under."""
+
+    def start(listener=None, prefix=(), **popen_options):
+        env = engine_environment(os.environ, listener)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        program = subprocess.Popen([*prefix, ring_writer()], env=env, **pipes, **popen_options)
+        cleanup.enter_context(program)
+        cleanup.callback(program.kill)
+        assert program.stdout.readline() == "ready\n"
+        return program
 
     return start

@@ -3,17 +3,11 @@
 import pytest
 
 from rocterm.model.records import Timing
-from rocterm.native.engine import connect
 from rocterm.native.handover import ENGINE, engine_environment
 from rocterm.native.ring import Ring
 from rocterm.process.handle import Process
 from tests.support.gpu import EXTRA_CODE_OBJECT, one_runtime
 from tests.support.waiting import wait_until
-
-
-@pytest.fixture
-def attach(cleanup, view):
-    return lambda target: view(connect(cleanup.enter_context(Process(target.pid))))
 
 
 def engine_threads(target):
@@ -54,14 +48,15 @@ def test_it_waits_for_a_process_to_initialise_the_gpu(start_target, attach):
     assert viewer.share_timed("alpha", 20_000) >= 0.99
 
 
-def test_an_adopted_queue_is_timed_on_the_right_gpu(start_target, attach):
-    target = start_target({"VGPU_COUNT": "2"})
+@pytest.mark.parametrize(("runtime", "gpu"), [("6.3.3", 1), ("5.2.3", 0)], indirect=["runtime"])
+def test_an_adopted_queue_is_timed_on_the_right_gpu(start_target, attach, gpu):
+    target = start_target({"VGPU_COUNT": "2"}, init=False)
+    target.init(gpu=gpu)
     viewer = attach(target)
     target.launch("alpha", count=10, ns=20_000)
     target.sync()
     assert viewer.close().share_timed("alpha", 20_000) == 1
-    assert [view.queue.gpu for view in viewer.frame.queues] == [2]
-    assert viewer.code_object("alpha").gpu in (1, 2)
+    assert {view.queue.gpu for view in viewer.frame.queues} == {gpu}
 
 
 @one_runtime

@@ -1,10 +1,13 @@
 """Programs that use HSA's queues directly: many threads, and paths that bypass the hooks."""
 
+import subprocess
+
 import numpy as np
 import pytest
 
 from rocterm.model.records import Timing
 from rocterm.sources.engine_queues import BYPASSED, IN_DEVICE_MEMORY, RUNG_DIRECTLY
+from tests.engine.building import hsa_environment, hsa_program
 from tests.support.gpu import one_runtime
 
 DURATION = 2000
@@ -60,7 +63,9 @@ def test_one_doorbell_for_many_packets_leaves_own_signals_and_the_last_alone(pro
 
 @one_runtime
 @pytest.mark.parametrize(
-    ("way", "why", "counted"), [("raw", BYPASSED, 0), ("raw-doorbell", RUNG_DIRECTLY, 99)]
+    ("way", "why", "counted"),
+    [("raw", BYPASSED, 0), ("raw-doorbell", RUNG_DIRECTLY, 99)],
+    ids=["all", "bell"],
 )
 def test_a_path_round_the_hooks_is_shown(produce, way, why, counted):
     program, viewer, launched = produce(way)
@@ -78,7 +83,13 @@ def test_a_ring_in_device_memory_is_listed_and_left_alone(produce):
     assert (len(viewer.dispatches()), viewer.frame.missed) == (0, launched)
 
 
-def test_the_runtime_can_shut_down_and_start_again(produce):
+def test_the_runtime_can_shut_down_and_start_again(runtime, produce, capfd):
+    bare = [hsa_program("producers", None), "restart"]
+    bare_errors = subprocess.run(
+        bare, env=hsa_environment(runtime), input="", capture_output=True, text=True
+    ).stderr
     program, viewer, launched = produce("restart")
     assert_each_counts_once(finish(program, viewer), launched)
+    assert viewer.timings()[Timing.TIMED] > 250
+    assert capfd.readouterr().err == bare_errors
     assert [view.queue.destroyed for view in viewer.frame.queues] == [True, True, False]

@@ -32,7 +32,7 @@ def test_the_example_subscribes_beside_a_viewer(runtime, listener, view):
     env["LD_PRELOAD"] = f"{runtime.environment()['LD_PRELOAD']}:{example}"
     command = target_command(runtime, step.launch("alpha", count=42), step.sync(), env=env)
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert re.search(r"^loaded file://.*basic\.co", printed, re.MULTILINE)
+    assert re.search(f"^loaded .*size={BASIC_CODE_OBJECT.stat().st_size}$", printed, re.MULTILINE)
     assert printed.endswith("42 dispatches\n")
     assert view(listener.accept(0)[1]).until_ended().calls() == {"alpha": 42}
 

@@ -5,6 +5,7 @@ standard input, and answers each with a line.
 """
 
 import ctypes
+import ctypes
 import json
 import os
 import signal
@@ -155,6 +156,22 @@ class Steps:
     def replace(self, command):
         os.execvp(command[0], command)
 
+    def fork(self, seconds=0):
+        """Forks a worker, as a data loader does, which sleeps and then exits normally. Gives its PID."""
+        if pid := os.fork():
+            return pid
+        time.sleep(seconds)
+        return ctypes.CDLL(None).exit(0)
+
+    def wait_for_child(self, pid):
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+    def open_library(self, path):
+        ctypes.CDLL(path)
+
+    def execute(self, *command):
+        os.execvp(command[0], command)
+
     def crash(self, number=signal.SIGKILL):
         os.kill(os.getpid(), number)
 
@@ -166,9 +183,7 @@ class Steps:
         sys.exit(status)
 
 
-def main():
-    steps = Steps()
-
+def main(steps):
     def take(line):
         name, arguments, options = json.loads(line)
         return getattr(steps, name)(*arguments, **options)
@@ -186,4 +201,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(Steps())

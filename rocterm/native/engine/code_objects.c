@@ -74,7 +74,6 @@ static void announce_after(struct code *last_announced) {
 }
 
 void code_frozen(uint64_t executable) {
-    engine_runtime_is_in_use();
     engine_lock();
     struct code *last = newest;
     if (has_loader() && !is_known(executable)) loader.iterate_code_objects(executable, add, &executable);

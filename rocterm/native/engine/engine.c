@@ -6,7 +6,7 @@
 #include "engine.h"
 
 #define BUSY_SLEEP (10 * MILLISECOND)
-#define SEARCH_SLEEP (5 * MILLISECOND)
+#define SEARCH_SLEEP (4 * MILLISECOND)
 #define QUIET_SLEEP (100 * MILLISECOND)
 #define IDLE_SLEEP (5 * SECOND)
 #define RESCAN_AFTER SECOND
@@ -22,7 +22,7 @@ static bool exiting;
 
 static struct {
     bool hooked;
-    bool in_use; /* hsa_init has got far enough for us to call the runtime */
+    bool refused;
     bool described;
     unsigned shutting_down;
     int64_t hooked_at, scanned_at;
@@ -31,11 +31,7 @@ static struct {
 void engine_lock(void) { pthread_mutex_lock(&lock); }
 void engine_unlock(void) { pthread_mutex_unlock(&lock); }
 
-bool engine_may_call_runtime(void) { return LOAD(&state.in_use) && !state.shutting_down && !LOAD(&exiting); }
-
-void engine_runtime_is_in_use(void) {
-    if (!LOAD(&state.in_use)) STORE(&state.in_use, true);
-}
+bool engine_may_call_runtime(void) { return state.hooked && !state.shutting_down && !LOAD(&exiting); }
 
 static void apply_level(void) {
     enum rocterm_level level = ROCTERM_TIMING;
@@ -77,6 +73,7 @@ static void forget_runtime(void) {
 void engine_before_shut_down(void) {
     engine_lock();
     flush();
+    timing_return_signals();
     state.shutting_down++;
     engine_unlock();
     thread_trace_finish();
@@ -85,7 +82,8 @@ void engine_before_shut_down(void) {
 void engine_after_shut_down(void) {
     engine_lock();
     if (state.shutting_down) state.shutting_down--;
-    if (state.hooked && !runtime_is_open(&runtime)) forget_runtime();
+    if (state.hooked && !runtime_is_open()) forget_runtime();
+    if (engine_may_call_runtime()) timing_collect(); /* which takes the signals out again */
     engine_unlock();
 }
 
@@ -102,27 +100,26 @@ static void at_exit(void) {
     thread_trace_finish();
 }
 
-static void hook(struct root_table *table, bool in_use) {
+static void hook(struct root_table *table) {
     struct runtime bound;
-    if (!runtime_knows(table) || !runtime_bind(table, &bound)) return;
-    in_use = in_use || runtime_has_loaded_code(&bound);
+    bool usable = runtime_bind(table, &bound);
     engine_lock();
-    if (!state.hooked) {
+    state.refused = !usable;
+    if (usable && !state.hooked) {
         runtime = bound;
         state.hooked = true;
         state.hooked_at = now_ns();
         atexit(at_exit);
         hooks_install(table->core);
     }
-    if (in_use) engine_runtime_is_in_use();
     engine_unlock();
 }
 
-static bool is_hooked(void) {
+static bool needs_runtime(void) {
     engine_lock();
-    bool hooked = state.hooked;
+    bool needs = !state.hooked && !state.refused && !LOAD(&exiting);
     engine_unlock();
-    return hooked;
+    return needs;
 }
 
 /* A load that was under way as the hooks went in is seen only by a second scan. */
@@ -147,10 +144,9 @@ static int64_t tick(const struct ring_audience *audience) {
     /* The first tick comes while our loader holds the dynamic linker's lock, and waits for us. */
     static __thread bool may_search;
     bool wanted = audience->present || PEEK(&engine_level) > ROCTERM_IDLE;
-    if (may_search && wanted && !LOAD(&exiting) && !is_hooked()) {
-        struct root_table *table = runtime_find();
-        if (table) hook(table, false);
-    }
+    struct root_table *table;
+    bool searching = wanted && needs_runtime();
+    if (searching && may_search && runtime_find(&table)) hook(table);
     may_search = true;
 
     engine_lock();
@@ -158,7 +154,6 @@ static int64_t tick(const struct ring_audience *audience) {
     bool busy = tend_runtime();
     publisher_tick();
     thread_trace_tick();
-    bool searching = wanted && !LOAD(&state.in_use);
     engine_unlock();
     return searching ? SEARCH_SLEEP : busy ? BUSY_SLEEP : wanted ? QUIET_SLEEP : IDLE_SLEEP;
 }
@@ -184,7 +179,7 @@ static tool_entry *earlier_engine;
 EXPORT bool OnLoad(struct root_table *table, uint64_t version, uint64_t failures, const char *const *failed) {
     if (earlier_engine) return earlier_engine(table, version, failures, failed);
     ring_start(tick); /* in case this is a forked child */
-    hook(table, true);
+    hook(table);
     engine_lock();
     tend_runtime();
     engine_unlock();

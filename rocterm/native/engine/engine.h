@@ -12,7 +12,6 @@
 
 void engine_lock(void);
 void engine_unlock(void);
-void engine_runtime_is_in_use(void);
 /* Around hsa_shut_down, which may or may not be the last. */
 void engine_before_shut_down(void);
 void engine_after_shut_down(void);
@@ -34,18 +33,18 @@ extern struct runtime {
     int (*get_extension_table)(uint16_t extension, uint16_t major, size_t size, void *table);
     int (*executable_get_info)(uint64_t executable, int attribute, void *value);
     int (*signal_create)(int64_t value, uint32_t consumers, const void *, uint64_t flags, struct aql_signal **);
+    int (*signal_destroy)(struct aql_signal *signal);
     int (*set_profiler_enabled)(struct aql_queue *queue, int enabled);
     int (*get_dispatch_time)(uint64_t agent, struct aql_signal *signal, struct dispatch_time *time);
     int (*pointer_info)(const void *pointer, struct pointer_info *info, void *, uint32_t *, void *);
     int (*queue_get_info)(struct aql_queue *queue, int attribute, void *value); /* NULL in old runtimes */
 } runtime;
 
-/* These two call the dynamic linker, so they must not be called under the lock. A refusal goes to the viewer. */
-struct root_table *runtime_find(void);
+/* The first two call the dynamic linker, so never under the lock. A refusal goes to the viewer. */
+bool runtime_find(struct root_table **table); /* true once a runtime is at work; then NULL if it has no table */
 bool runtime_bind(const struct root_table *table, struct runtime *bound);
 bool runtime_knows(const struct root_table *table);
-bool runtime_is_open(const struct runtime *bound);
-bool runtime_has_loaded_code(const struct runtime *bound);
+bool runtime_is_open(void);
 void runtime_describe(void);
 int32_t runtime_gpu_number(uint64_t agent); /* -1 unless it is a GPU */
 uint64_t runtime_only_gpu(void);            /* 0 if there are several */
@@ -129,6 +128,7 @@ struct flight *timing_attach(struct queue *queue, struct rocterm_dispatch *dispa
 /* Lets the completion be reported, once the dispatch has been. */
 void timing_release(struct flight *flight);
 void timing_stock_signals(void);
+void timing_return_signals(void);
 bool timing_collect(void); /* true while there is work in flight */
 bool timing_has_landed(uint64_t flight);
 void timing_abandon(const struct queue *queue);

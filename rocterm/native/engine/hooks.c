@@ -67,7 +67,7 @@ static int executable_destroy(uint64_t executable) {
 static int shut_down(void) {
     engine_before_shut_down();
     int status = NEXT(SLOT_SHUT_DOWN, shut_down)();
-    if (!runtime_is_open(&runtime)) installed = false; /* the runtime has reset its table */
+    if (!runtime_is_open()) installed = false; /* the runtime has reset its table */
     engine_after_shut_down();
     return status;
 }

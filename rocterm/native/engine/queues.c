@@ -35,7 +35,6 @@ static struct queue *take_entry(struct aql_queue *hsa, bool *is_new) {
 }
 
 static struct queue *add(struct aql_queue *hsa, uint64_t agent) {
-    engine_runtime_is_in_use();
     /* The slow part comes first, since other threads go unobserved while the entry is half filled in. */
     bool in_device_memory = is_in_device_memory(hsa->ring), is_new;
     int32_t gpu = runtime_gpu_number(agent);
@@ -96,9 +95,9 @@ static void tend(struct queue *queue) {
         queue->shown.agent = code_agent_at(PEEK(&queue->some_kernel));
         queue->shown.gpu = runtime_gpu_number(queue->shown.agent);
     }
-    if (PEEK(&engine_level) == ROCTERM_TIMING && !queue->in_device_memory) {
-        if (!(LOAD(&queue->hsa->properties) & QUEUE_PROFILING)) runtime.set_profiler_enabled(queue->hsa, true);
-        if (!queue->has_timestamps) POKE(&queue->has_timestamps, LOAD(&queue->hsa->properties) & QUEUE_PROFILING);
+    if (PEEK(&engine_level) == ROCTERM_TIMING && !queue->has_timestamps && !queue->in_device_memory) {
+        bool has_timestamps = LOAD(&queue->hsa->properties) & QUEUE_PROFILING;
+        POKE(&queue->has_timestamps, has_timestamps || runtime.set_profiler_enabled(queue->hsa, true) == STATUS_OK);
     }
     announce(queue);
 }

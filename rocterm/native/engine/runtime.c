@@ -1,7 +1,6 @@
 /* The runtime's functions, and what it says of itself and its GPUs. */
 #include <dlfcn.h>
 #include <errno.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -38,6 +37,8 @@ bool runtime_knows(const struct root_table *table) {
 /* By name, since the AMD extension table's slots have moved between releases. */
 bool runtime_bind(const struct root_table *table, struct runtime *bound) {
     Dl_info library;
+    if (!table) return refuse("rocterm cannot find the GPU runtime's table of functions.");
+    if (!runtime_knows(table)) return false;
     bound->library = NULL;
     if (dladdr(table, &library)) bound->library = dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
     if (!bound->library) return refuse("The GPU runtime is not a shared library.");
@@ -49,6 +50,7 @@ bool runtime_bind(const struct root_table *table, struct runtime *bound) {
     BIND(get_extension_table, "hsa_system_get_major_extension_table");
     BIND(executable_get_info, "hsa_executable_get_info");
     BIND(signal_create, "hsa_amd_signal_create");
+    BIND(signal_destroy, "hsa_signal_destroy");
     BIND(set_profiler_enabled, "hsa_amd_profiling_set_profiler_enabled");
     BIND(get_dispatch_time, "hsa_amd_profiling_get_dispatch_time");
     BIND(pointer_info, "hsa_amd_pointer_info");
@@ -57,22 +59,18 @@ bool runtime_bind(const struct root_table *table, struct runtime *bound) {
     return whole || refuse("The GPU runtime lacks functions that rocterm needs.");
 }
 
-bool runtime_is_open(const struct runtime *bound) {
-    uint64_t frequency;
-    return bound->system_get_info(SYSTEM_TIMESTAMP_FREQUENCY, &frequency) != STATUS_NOT_INITIALIZED;
-}
-
-/* The runtime says that it is open from the start of hsa_init. Loaded code shows that it has finished. */
-bool runtime_has_loaded_code(const struct runtime *bound) {
-    struct r_debug *loaded = dlsym(bound->library, "_amdgpu_r_debug");
-    return loaded && LOAD(&loaded->r_map);
+bool runtime_is_open(void) {
+    const char *version;
+    return runtime.system_get_info(SYSTEM_BUILD_VERSION, &version) != STATUS_NOT_INITIALIZED;
 }
 
 void runtime_describe(void) {
     char path[PATH_MAX], text[PATH_MAX + RING_TEXT_BYTES];
     const char *version = "unknown version";
     runtime.system_get_info(SYSTEM_BUILD_VERSION, &version);
-    snprintf(text, sizeof text, "%s (ROCr %s)", realpath(runtime.name, path) ? path : runtime.name, version);
+    version += *version == '"'; /* some builds put it in quotes */
+    snprintf(text, sizeof text, "%s (ROCr %.*s)", realpath(runtime.name, path) ? path : runtime.name,
+             (int)strcspn(version, "\""), version);
     ring_set_runtime(text);
 }
 

@@ -6,7 +6,7 @@
 
 #include "engine.h"
 
-enum { MOST_COPIES = 4, MOST_SPANS = 4, SMALLEST_ROOT = 48, LARGEST_ROOT = 512, PROBE = 0x7357 };
+enum { MOST_COPIES = 4, MOST_SPANS = 4, SMALLEST_ROOT = 48, LARGEST_ROOT = 512, LARGEST_MAJOR = 64, PROBE = 0x7357 };
 
 /* A process can hold several copies of the runtime, such as the system's and one from a Python wheel. */
 static struct copy {
@@ -52,7 +52,8 @@ static int list_copies(void) {
 /* The root table is followed at once by the core table, and points to it. */
 __attribute__((no_sanitize("address", "thread"))) static bool looks_like_root(const struct root_table *table) {
     uint32_t size = table->version.size;
-    return size >= SMALLEST_ROOT && size <= LARGEST_ROOT && (uintptr_t)table->core == (uintptr_t)table + size;
+    if (size < SMALLEST_ROOT || size > LARGEST_ROOT || (uintptr_t)table->core != (uintptr_t)table + size) return false;
+    return table->version.major - 1 < LARGEST_MAJOR && table->core->version.major - 1 < LARGEST_MAJOR;
 }
 
 static int answer_probe(int status, const char **text) {
@@ -72,33 +73,34 @@ static bool is_reached_from(struct root_table *table, status_string *exported) {
     return reached;
 }
 
+/* One of an unknown version is given back untouched, to be refused. */
 static struct root_table *table_in(const struct copy *copy, status_string *exported) {
-    bool any = false;
     for (const struct span *span = copy->data; span < copy->data + MOST_SPANS; span++) {
         for (uintptr_t at = span->begin; at + LARGEST_ROOT + sizeof(struct core_table) <= span->end; at += 8) {
             struct root_table *table = (struct root_table *)at;
-            if (!looks_like_root(table)) continue;
-            any = true;
-            if (runtime_knows(table) && is_reached_from(table, exported)) return table;
+            if (looks_like_root(table) && (!runtime_knows(table) || is_reached_from(table, exported))) return table;
         }
     }
-    if (!any)
-        ring_set_problem("rocterm cannot find the GPU runtime's table of functions. "
-                         "Launch the job with `rocterm run -- CMD`, or after `rocterm env`.");
     return NULL;
 }
 
-struct root_table *runtime_find(void) {
-    struct root_table *table = NULL;
-    for (int number = 0, count = list_copies(); number < count && !table; number++) {
+/* During hsa_init the runtime says that it is open, but calls can crash it, and other tools are changing its
+ * table. Code that it has loaded shows that this is over, and nothing can be launched before that. */
+static bool is_at_work(void *library) {
+    struct r_debug *code_objects = dlsym(library, "_amdgpu_r_debug");
+    return code_objects && LOAD(&code_objects->r_map);
+}
+
+bool runtime_find(struct root_table **table) {
+    for (int number = 0, count = list_copies(); number < count; number++) {
         /* This waits until the library's constructors have run, and keeps it mapped. */
         void *library = dlopen(copies[number].name, RTLD_LAZY | RTLD_NOLOAD);
-        if (!library) continue;
-        struct runtime candidate = {.system_get_info = dlsym(library, "hsa_system_get_info")};
-        status_string *exported = dlsym(library, "hsa_status_string");
-        if (exported && candidate.system_get_info && runtime_is_open(&candidate))
-            table = table_in(&copies[number], exported);
-        if (!table) dlclose(library);
+        status_string *exported = library ? dlsym(library, "hsa_status_string") : NULL;
+        if (exported && is_at_work(library)) {
+            *table = table_in(&copies[number], exported);
+            return true;
+        }
+        if (library) dlclose(library);
     }
-    return table;
+    return false;
 }

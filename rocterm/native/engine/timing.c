@@ -16,7 +16,7 @@ enum {
 
 #define STUCK_AFTER SECOND /* with no launch or completion for so long, we poll less often */
 
-enum stage { FREE, FLYING, UNUSED, STRAYED };
+enum stage { FREE, FLYING, UNUSED, STRAYED, RETURNED };
 
 struct flight {
     _Alignas(32) struct aql_signal *signal;
@@ -53,7 +53,6 @@ static struct flight *take_flight(void) {
     } while (!SWAP_IF(&front, ticket, ticket + 1));
     __builtin_prefetch(&flights[PEEK(&line[(ticket + 4) % LINE_LENGTH])], 1);
     POKE(&flight->ticket, ticket);
-    if (ticket % TICKETS_BETWEEN_WAKES == 0 || (PEEK(&dozing) && SWAP_IF(&dozing, true, false))) ring_wake();
     return flight;
 }
 
@@ -77,7 +76,11 @@ struct flight *timing_attach(struct queue *queue, struct rocterm_dispatch *dispa
     return flight;
 }
 
-void timing_release(struct flight *flight) { STORE(&flight->stage, FLYING); }
+void timing_release(struct flight *flight) {
+    bool is_due = flight->ticket % TICKETS_BETWEEN_WAKES == 0;
+    STORE(&flight->stage, FLYING);
+    if (is_due || (PEEK(&dozing) && SWAP_IF(&dozing, true, false))) ring_wake();
+}
 
 static void join_line(struct flight *flight) {
     POKE(&flight->stage, FREE);
@@ -110,6 +113,14 @@ void timing_stock_signals(void) {
     if (!pool.ticks_per_second) return;
     while (back - LOAD(&front) < STOCK && pool.flights < MOST_FLIGHTS && give_new_signal(&flights[pool.flights]))
         pool.flights++;
+}
+
+/* Some builds of the runtime print a warning if they shut down with signals left. */
+void timing_return_signals(void) {
+    for (struct flight *flight; (flight = take_flight()); pool.signals--) {
+        runtime.signal_destroy(flight->signal);
+        STORE(&flight->stage, RETURNED);
+    }
 }
 
 static void complete_untimed(const struct flight *flight, enum rocterm_timing timing) {
@@ -171,6 +182,7 @@ static bool try_to_finish(struct flight *flight, const struct queue *abandoned) 
     switch (LOAD(&flight->stage)) {
     case UNUSED: reuse(flight); return true;
     case STRAYED: give_new_signal(flight); return true;
+    case RETURNED: return give_new_signal(flight);
     case FLYING: return abandoned ? queue_under(flight) == abandoned && abandon(flight) : try_to_land(flight);
     default: return false;
     }

@@ -12,7 +12,7 @@
 _Static_assert(sizeof(pthread_mutex_t) <= sizeof((struct ring *)0)->life, "room for the mutex");
 
 struct ring *the_ring;
-static ring_tick *tick;
+static bool started;
 static uint32_t first_tick_is_over;
 
 static void let_starter_go(void) {
@@ -57,7 +57,8 @@ static struct ring *open_ring(void) {
     return ring;
 }
 
-static void *serve(void *unused) {
+static void *serve(void *function) {
+    ring_tick *tick = function;
     struct ring *ring = open_ring();
     for (;;) {
         uint32_t calls = LOAD(&ring->calls);
@@ -70,24 +71,24 @@ static void *serve(void *unused) {
         }
         futex_wait(&ring->calls, calls, audience.present ? SMALLER(sleep_ns, LONGEST_SLEEP_WITH_VIEWERS) : sleep_ns);
     }
-    return unused;
+    return NULL;
 }
 
 static void forget_in_child(void) {
     if (the_ring) ring_memory_release(the_ring);
     the_ring = NULL;
-    tick = NULL;
+    started = false;
     first_tick_is_over = false;
     seats_forget();
     records_forget();
 }
 
-static bool start_thread(void) {
+static bool start_thread(ring_tick *tick) {
     sigset_t all, before;
     pthread_t thread;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, serve, NULL);
+    int error = pthread_create(&thread, NULL, serve, tick);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error)
         ring_hand_over(-error);
@@ -96,11 +97,11 @@ static bool start_thread(void) {
     return !error;
 }
 
-void ring_start(ring_tick *function) {
+void ring_start(ring_tick *tick) {
     static bool follows_forks;
-    if (!SWAP_IF(&tick, NULL, function)) return;
+    if (!SWAP_IF(&started, false, true)) return;
     if (!follows_forks) follows_forks = !pthread_atfork(NULL, NULL, forget_in_child);
-    if (!start_thread()) return;
+    if (!start_thread(tick)) return;
     int64_t deadline = now_ns() + LONGEST_WAIT_FOR_FIRST_TICK;
     while (!LOAD(&first_tick_is_over) && now_ns() < deadline) futex_wait(&first_tick_is_over, false, SECOND);
 }

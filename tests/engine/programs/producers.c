@@ -121,6 +121,16 @@ static void plain(void) {
     drain(queue);
 }
 
+/* The first packet waits for a signal that never comes. */
+static void stuck(void) {
+    hsa_queue_t *queue = new_queue(LARGE);
+    hsa_barrier_and_packet_t *barrier = queue->base_address;
+    hsa_queue_add_write_index_relaxed(queue, 1);
+    CHECK(hsa_signal_create(1, 0, NULL, &barrier->dep_signal[0]));
+    STORE(&barrier->header, HSA_PACKET_TYPE_BARRIER_AND);
+    for (int round = 0; round < FEW; round++) launch(queue);
+}
+
 static void restart(void) {
     plain();
     CHECK(hsa_init());
@@ -153,7 +163,7 @@ int main(int count, char **arguments) {
     } WAYS[] = {{"wrap", wrap},       {"sleeper", sleeper},           {"churn", churn},
                 {"batches", batches}, {"other-claims", other_claims}, {"raw-doorbell", raw_doorbell},
                 {"plain", plain},     {"raw", raw_everything},        {"restart", restart},
-                {"fork", fork_anew}};
+                {"fork", fork_anew},  {"stuck", stuck}};
     start_gpu();
     for (int place = 1; place < count; place++)
         for (size_t way = 0; way < sizeof WAYS / sizeof *WAYS; way++)

@@ -37,8 +37,11 @@ static inline void start_gpu(void) {
 }
 
 static inline hsa_queue_t *new_queue(uint32_t size) {
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER; /* ROCr 6.3 has a race of its own here */
     hsa_queue_t *queue;
+    pthread_mutex_lock(&one_at_a_time);
     CHECK(hsa_queue_create(gpu, size, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &queue));
+    pthread_mutex_unlock(&one_at_a_time);
     return queue;
 }
 

@@ -73,6 +73,7 @@ static void a_function_gets_its_own_argument(void) {
     struct rocterm_callback before, now;
     CHECK(callbacks->get(ROCTERM_COMPLETION, &before));
     REQUIRE(before.function); /* the ring's writer */
+    CHECK(callbacks->set(ROCTERM_COMPLETION, NULL, NULL));
     run_threads(3, set_or_invoke);
     CHECK(callbacks->get(ROCTERM_COMPLETION, &now));
     REQUIRE(now.function == first && now.argument == &firsts);

@@ -1,0 +1,145 @@
+"""What the engine costs a target: CPU time added to a launch, its own thread, and its memory."""
+
+import contextlib
+import os
+import statistics
+import sys
+import threading
+import time
+from pathlib import Path
+
+from rocterm.demo.runtime import conda_runtime
+from rocterm.native.handover import engine_environment
+from rocterm.native.ring import Level, Ring
+from rocterm.process.handle import Process
+from rocterm.process.procfs import parse_fields
+from rocterm.sources.catalog import Catalog
+from rocterm.sources.engine import EngineSource
+from tests.bench.figures import Figure, interleave
+from tests.engine.building import LIBRARY, compile_c
+from tests.support.gpu import EXTRA_CODE_OBJECT, GpuTarget
+
+NODES, RATE = 1000, 50_000
+ROUNDS_A_SAMPLE = 15
+TARGETS = {Level.IDLE: 2, Level.COUNTING: 10, Level.TIMING: 25}
+
+
+@contextlib.contextmanager
+def running(with_engine=True, queues=4):
+    loop = compile_c("launch_loop.so", Path(__file__).with_name("launch_loop.c"), *LIBRARY, "-O2")
+    env = os.environ | conda_runtime().environment() | {"HSA_TOOLS_LIB": str(loop)}
+    env["GPU_MAX_HW_QUEUES"] = str(queues)
+    command = [sys.executable, "-m", "tests.bench.launch_target", "--serve"]
+    target = GpuTarget(command, env=engine_environment(env, None) if with_engine else env)
+    try:
+        target.init()
+        yield target
+    finally:
+        target.kill()
+
+
+def ring_of(target):
+    with Process(target.pid) as process:
+        return Ring.find(process)
+
+
+@contextlib.contextmanager
+def viewed(target):
+    """Traces it from another thread, as a session does."""
+    stop = threading.Event()
+
+    def drain():
+        while not stop.is_set():
+            source.poll()
+
+    with ring_of(target) as ring:
+        source = EngineSource(ring, Catalog())
+        (thread := threading.Thread(target=drain)).start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+
+def added_cost(what, target, ring, measure_once, samples):
+    """Each sample is the median of several rounds, in each of which every level follows a bare run."""
+
+    def at(level):
+        ring.set_level(level or Level.IDLE)
+        target.use_hooks(level is not None)
+        return measure_once()
+
+    contestants = {level.name: lambda level=level: at(level) for level in Level}
+    groups = [interleave(ROUNDS_A_SAMPLE, bare=lambda: at(None), **contestants) for _ in range(samples)]
+    bare = [statistics.median(group["bare"]) for group in groups]
+    for level, percent in TARGETS.items():
+        pairs = [zip(group[level.name], group["bare"], strict=True) for group in groups]
+        added = [statistics.median(ours - theirs for ours, theirs in each) for each in pairs]
+        goal = f"{percent}% of bare, {statistics.median(bare) * percent / 100:.0f} ns"
+        yield Figure(f"added to {what}, {level.name.lower()}", added, "ns", goal, bare)
+
+
+def launch_costs(samples):
+    with running() as target, ring_of(target) as ring:
+        target.prepare(NODES)
+        target.launch(count=2)
+        loads = {
+            "a launch": lambda: target.ns_a_launch(1, 2000),
+            f"each node of a {NODES:,}-node graph": lambda: target.ns_a_replay() / NODES,
+            "a launch with 8 threads": lambda: target.ns_a_launch(8, 500),
+        }
+        for what, measure_once in loads.items():
+            yield from added_cost(what, target, ring, measure_once, samples)
+
+
+def engine_share(target, work):
+    """The percentage of a core that the engine's thread takes during `work`."""
+    tasks = Path(f"/proc/{target.pid}/task").iterdir()
+    statistics_file = next(task for task in tasks if (task / "comm").read_text() == "rocterm\n") / "schedstat"
+    before, began = int(statistics_file.read_text().split()[0]), time.monotonic_ns()
+    work()
+    return 100 * (int(statistics_file.read_text().split()[0]) - before) / (time.monotonic_ns() - began)
+
+
+def thread_costs(samples, queues, code_objects):
+    size = f"{queues} queues and {code_objects} code objects"
+    with running(queues=queues) as target:
+        for number in range(code_objects):
+            target.load(module=f"copy {number}", path=EXTRA_CODE_OBJECT)
+        target.launch_steadily(RATE, 0.3, queues)
+        idle = [engine_share(target, lambda: time.sleep(1)) for _ in range(samples)]
+        yield Figure(f"engine's thread, {size}, no viewer", idle, "% of a core", "under 0.1%")
+        with viewed(target):
+            time.sleep(1.5)
+            quiet = [engine_share(target, lambda: time.sleep(1)) for _ in range(samples)]
+            busy = [
+                engine_share(target, lambda: target.launch_steadily(RATE, 1, queues)) for _ in range(samples)
+            ]
+        yield Figure(f"engine's thread, {size}, timing no dispatches", quiet, "% of a core", "under 0.1%")
+        yield Figure(f"engine's thread, {size}, timing {RATE:,} a second", busy, "% of a core", "under 5%")
+
+
+def resident_mb(target):
+    return int(parse_fields(Path(f"/proc/{target.pid}/status").read_bytes())["VmRSS"].split()[0]) / 1024
+
+
+def memory(dispatches):
+    with running() as target, running(with_engine=False) as bare, viewed(target):
+        launched = 0
+        for total in (dispatches, 10 * dispatches):
+            for each in (target, bare):
+                for stream in range(4):
+                    each.launch(count=(total - launched) // 4, ns=500, stream=stream)
+                each.sync()
+            launched = total
+            added = resident_mb(target) - resident_mb(bare)
+            yield Figure(f"engine's memory after {total:,} dispatches", [added], "MB", "under 32 MB, flat")
+
+
+def measure(quick):
+    yield from launch_costs(3 if quick else 9)
+    yield from thread_costs(2 if quick else 5, queues=4, code_objects=100)
+    if not quick:
+        yield from thread_costs(5, queues=40, code_objects=1000)
+    yield from memory(50_000 if quick else 400_000)

@@ -1,0 +1,50 @@
+"""The test target, with steps that measure launches through launch_loop.c."""
+
+import os
+import time
+
+import cffi
+
+from rocterm.demo.hip import Launch
+from tests.support import gpu_target
+
+ffi = cffi.FFI()
+ffi.cdef("""
+    void use_hooks(bool);
+    double ns_a_launch(void *launch, void *function, void *parameters, void **streams, int threads, int);
+    double ns_a_replay(void *launch, void *graph, void *stream);
+""")
+SHORT_NS = 500
+
+
+class Steps(gpu_target.Steps):
+    def prepare(self, nodes):
+        self._loop = ffi.dlopen(os.environ["HSA_TOOLS_LIB"].split()[0])
+        self._kernel = Launch(self._function("alpha"), SHORT_NS)
+        self._graph = self._hip.graph([self._kernel] * nodes)
+
+    def use_hooks(self, on):
+        self._loop.use_hooks(on)
+
+    def ns_a_launch(self, threads, count):
+        streams = [self._stream(number) for number in range(threads)]
+        launch, kernel = self._hip._library.hipModuleLaunchKernel, self._kernel
+        ns = self._loop.ns_a_launch(launch, kernel.function, kernel.parameters, streams, threads, count)
+        self.sync()
+        return ns
+
+    def ns_a_replay(self):
+        ns = self._loop.ns_a_replay(self._hip._library.hipGraphLaunch, self._graph, self._stream(0))
+        self.sync()
+        return ns
+
+    def launch_steadily(self, rate, seconds, streams):
+        began, bursts = time.monotonic(), round(200 * seconds)
+        for burst in range(bursts):
+            self.launch(count=rate // 200, ns=SHORT_NS, stream=burst % streams)
+            time.sleep(max(began + (burst + 1) / 200 - time.monotonic(), 0))
+        self.sync()
+
+
+if __name__ == "__main__":
+    gpu_target.main(Steps())

@@ -1,0 +1,124 @@
+"""Viewers come, go, stall and die. The target never waits for one, and nothing is lost uncounted."""
+
+import signal
+import subprocess
+import sys
+
+from rocterm.model.records import Timing
+from rocterm.native.handover import engine_environment
+from rocterm.native.ring import Ring, native
+from rocterm.process.handle import Process
+from rocterm.sources.catalog import Catalog
+from rocterm.sources.engine import EngineSource
+from tests.engine.viewing import Viewer
+from tests.support.gpu import one_runtime
+from tests.support.waiting import wait_until
+
+OTHER_VIEWER = """
+import sys
+from rocterm.native.ring import Ring
+from rocterm.process.handle import Process
+ring = Ring.find(Process(int(sys.argv[1])))
+ring.set_tracing(True)
+print(flush=True)
+sys.stdin.read()
+"""
+
+
+def start_other_viewer(cleanup, target):
+    command = [sys.executable, "-c", OTHER_VIEWER, str(target.pid)]
+    viewer = cleanup.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+    cleanup.callback(viewer.kill)
+    assert viewer.stdout.readline()
+    return viewer
+
+
+def find(cleanup, target):
+    return cleanup.enter_context(Ring.find(cleanup.enter_context(Process(target.pid))))
+
+
+def is_observing(target, ring):
+    before = ring.positions().launches
+    target.launch("spill")
+    return ring.positions().launches > before
+
+
+@one_runtime
+def test_on_and_off_a_thousand_times_under_load(start_target, cleanup):
+    target = start_target(engine_environment({}, None))
+    for stream in range(3):
+        target.keep_launching(stream=stream, ns=5000, burst=50, pause=0.001)
+    ring, catalog = find(cleanup, target), Catalog()
+    viewer = Viewer(ring, catalog)
+    for round_number in range(1000):
+        ring.set_tracing(False)
+        ring.set_tracing(True)
+        if round_number % 100 == 0:
+            viewer.poll()
+    launched = target.stop_launching()
+    target.launch("beta", count=100, ns=20_000)
+    target.sync()
+    viewer.close()
+    assert 0 < viewer.calls()["alpha"] <= launched
+    assert viewer.has_no_duplicates()
+    assert (
+        viewer.share_timed("alpha", 5000) == viewer.timings("alpha")[Timing.TIMED] / viewer.calls()["alpha"]
+    )
+    assert (viewer.calls()["beta"], viewer.share_timed("beta", 20_000) >= 0.99) == (100, True)
+    assert target.exit(6) == 6
+
+
+@one_runtime
+def test_the_engine_idles_once_its_viewers_are_killed_or_stopped(start_target, cleanup):
+    target = start_target(engine_environment({}, None))
+    ring = find(cleanup, target)
+    target.keep_launching(stream=1, pause=0.02)
+    killed, stopped = (start_other_viewer(cleanup, target) for _ in range(2))
+    target.stop_launching()
+    assert is_observing(target, ring)
+    killed.kill()
+    stopped.send_signal(signal.SIGSTOP)
+    wait_until(lambda: not is_observing(target, ring), "the engine to go idle")
+    stopped.send_signal(signal.SIGCONT)
+    wait_until(lambda: is_observing(target, ring), "the viewer to take a seat again")
+    assert target.exit(2) == 2
+
+
+@one_runtime
+def test_a_full_ring_drops_and_counts(traced):
+    target, viewer = traced()
+    launched = native().RING_RECORDS + 20_000
+    target.launch("alpha", count=launched, ns=500)
+    target.sync()
+    viewer.until_counted(launched)
+    assert viewer.frame.dropped >= 20_000
+    target.launch("beta", count=10)
+    target.sync()
+    assert viewer.close().accounted_for() == launched + 10
+    assert viewer.timings("beta") == {Timing.TIMED: 10}
+    assert viewer.frame.missed == 0
+
+
+@one_runtime
+def test_what_went_by_while_tracing_was_off_is_missed(traced):
+    target, viewer = traced()
+    viewer.ring.set_tracing(False)
+    target.launch("alpha", count=40)
+    viewer.ring.set_tracing(True)
+    viewer.close()
+    assert (viewer.calls(), viewer.frame.missed, viewer.frame.queues[0].queue.blind_spot) == ({}, 40, None)
+
+
+@one_runtime
+def test_what_the_catalog_has_counted_is_not_counted_again(start_target, cleanup):
+    target = start_target(engine_environment({}, None))
+    ring, catalog = find(cleanup, target), Catalog()
+    target.launch("alpha", count=5)
+    Viewer(ring, catalog).close()
+    ((key, written),) = catalog.counted.items()
+    ring.set_tracing(True)
+    target.launch("beta", count=10)
+    catalog.counted[key] += 4  # as a watch would, which was still running
+    source = EngineSource(ring, catalog)
+    assert source.close().dispatches["index"].tolist() == list(range(written + 4, written + 10))
+    assert catalog.counted == {key: written + 10}
