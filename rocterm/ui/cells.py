@@ -1,5 +1,6 @@
 """How figures, kernels and packets look, wherever they are shown."""
 
+import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import unquote
 
@@ -65,6 +66,11 @@ def kernel_name(scene: Scene, kernel: Kernel, width: int) -> Line:
 
 def simulated() -> Run:
     return chip("SIMULATED GPU", Ink.WARN)
+
+
+def command(text: str) -> str:
+    """Without the program's folder, which would crowd out its arguments."""
+    return re.sub(r"^[^ ']*/(?=[^ ])", "", text)
 
 
 def source(code: CodeObject) -> str:

@@ -26,6 +26,11 @@ class Stage:
     def is_file(self) -> bool:
         return any(scene.is_file for scene in self.scenes)
 
+    @property
+    def counts_losses(self) -> bool:
+        """Another tool's file does not say what it dropped."""
+        return all(scene.frame.status.recorded_at or not scene.is_file for scene in self.scenes)
+
     def frames(self, process: int | None) -> Sequence[Frame]:
         """One process's, or with None all of them."""
         return self.job.frames if process is None else [self.job.frames[process]]

@@ -1,6 +1,5 @@
 """The lines above and below the panes: who is being watched and how well, its GPUs, findings and notes."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,7 +17,6 @@ from rocterm.ui.widgets.bars import key_hint
 
 _DEPTH_INKS = {Depth.WATCH: Ink.ACCENT, Depth.TRACE: Ink.GOOD, Depth.FILE: Ink.VIOLET}
 _GRAVE = FindingKind.ODD_RANK, FindingKind.STALLED
-_FOLDER = re.compile(r"^[^ ']*/(?=[^ ])")  # the program's, which would crowd out its arguments
 LEAST_COMMAND = 12  # cells that figures leave for it
 
 
@@ -73,7 +71,7 @@ def _quality(stage: Stage, frames: Sequence[Frame]) -> list[Line]:
             _figure("timed", cells.share(part), Ink.WARN if traced * WELL_TIMED > timed else Ink.TEXT)
         )
     usual = "missed" if watched else "dropped"
-    if not losses[usual] and (not stage.is_file or any(frame.status.recorded_at for frame in frames)):
+    if not losses[usual] and stage.counts_losses:
         figures.append(_figure(usual, "0"))
     return [*figures, total] if rate else figures
 
@@ -82,7 +80,8 @@ def _subject(stage: Stage, process: int | None, command: str) -> tuple[Line, str
     frames = stage.frames(process)
     if len(frames) != 1:
         count = [strong(f"{len(frames)} processes")] if frames else []
-        return count, command or (frames[0].target.command if frames else "")
+        commands = {frame.target.command for frame in frames}
+        return count, command or (commands.pop() if len(commands) == 1 else "")
     target = frames[0].target
     rank = "" if target.rank is None else strong(f"rank {target.rank}", Ink.ACCENT)
     return joined([rank, "" if target.pid is None else strong(str(target.pid))], " "), target.command
@@ -91,7 +90,7 @@ def _subject(stage: Stage, process: int | None, command: str) -> tuple[Line, str
 def header(stage: Stage, process: int | None, command: str, mode: Mode, width: int) -> Line:
     frames = stage.frames(process)
     who, command = _subject(stage, process, command)
-    command = _FOLDER.sub("", command)
+    command = cells.command(command)
     left = joined([masthead(stage.simulated, width), who], " ")
     depth = _depth(stage, frames, mode)
     figures = [[muted("read-only")]] * mode.readonly + _quality(stage, frames)
@@ -112,26 +111,22 @@ def header(stage: Stage, process: int | None, command: str, mode: Mode, width: i
 
 def _gauge(name: str, part: float | None, figure: str, meter: int) -> Line:
     ink = Ink.WARN if name == "VRAM" and (part or 0) > 0.9 else Ink.GOOD
-    return joined(
-        [muted(name), draw.meter(part, meter, ink) if meter and part is not None else "", figure], " "
+    return (
+        joined([muted(name), draw.meter(part, meter, ink), figure], " ") if meter else _figure(name, figure)
     )
 
 
 def gpu_figures(gpu: Gpu, meter: int) -> list[Cell]:
-    """Those that the driver gives."""
-    figures: list[Cell] = []
-    if gpu.load is not None:
-        figures.append(_gauge("load", gpu.load, units.percent(gpu.load), meter))
-    if gpu.vram_used is not None:
-        part = gpu.vram_used / gpu.vram_total if gpu.vram_total else None
-        figures.append(
-            _gauge("VRAM", part, f"{units.size(gpu.vram_used)}/{units.size(gpu.vram_total)}", meter)
-        )
-    if gpu.power_watts is not None:
-        figures.append(f"{gpu.power_watts:.0f} W")
-    if gpu.temperature_celsius is not None:
-        figures.append(f"{gpu.temperature_celsius:.0f} °C")
-    return figures
+    """Of steady width, so that they line up from one GPU to the next. None if the driver gives none."""
+    if all(each is None for each in (gpu.load, gpu.vram_used, gpu.power_watts, gpu.temperature_celsius)):
+        return []
+    vram = gpu.vram_used / gpu.vram_total if gpu.vram_total and gpu.vram_used is not None else None
+    readings = (gpu.power_watts, "W"), (gpu.temperature_celsius, "°C")
+    return [
+        _gauge("load", gpu.load, f"{units.percent(gpu.load):>4}", meter),
+        _gauge("VRAM", vram, f"{units.size(gpu.vram_used):>5}/{units.size(gpu.vram_total)}", meter),
+        *(f"{units.UNKNOWN if value is None else round(value):>3} {unit}" for value, unit in readings),
+    ]
 
 
 def gpu_name(gpu: Gpu) -> Line:

@@ -9,6 +9,7 @@ from rocterm.model import units
 from rocterm.model.frames import Frame
 from rocterm.model.queue_views import WELL_TIMED
 from rocterm.ui import cells
+from rocterm.ui.runs import plain
 from rocterm.ui.scene import short_name
 from rocterm.ui.stage import Stage
 
@@ -56,7 +57,7 @@ def _queues(stage: Stage, frames: Sequence[Frame]) -> list[str]:
             units.count(view.rate),
             cells.number(view.backlog),
             cells.busy(view.busy, view.estimated),
-            _literal(short_name(view.head.name, NAME_WIDTH)) if view.head else units.UNKNOWN,
+            _literal(plain(cells.head(view, NAME_WIDTH, stalled=False))),
         ]
         for frame, view in views[:MAX_ROWS]
     )
@@ -71,12 +72,13 @@ def markdown(stage: Stage, process: int | None) -> str:
     dispatches, timed, dropped, missed = (
         sum(getattr(frame, name) for frame in frames) for name in ("dispatches", "timed", "dropped", "missed")
     )
+    losses = f", {dropped:,} dropped, {missed:,} missed" * stage.counts_losses
     length = units.duration(max(frame.time - frame.began for frame in frames))
     lines = [
         f"### rocterm {__version__}: {who}" + " (simulated GPU)" * stage.simulated,
         "",
         " on ".join(map(_literal, filter(None, (target.command, ", ".join(gpus))))),
-        f"{dispatches:,} dispatches in {length}: {timed:,} timed, {dropped:,} dropped, {missed:,} missed.",
+        f"{dispatches:,} dispatches in {length}: {timed:,} timed{losses}.",
     ]
     remarks = [*map(stage.headline, stage.findings(process)), *stage.notes(process)][:MAX_ROWS]
     lines += ["", *(f"- {_literal(remark)}" for remark in remarks)] if remarks else []

@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 from rocterm.model.batch import Batch
-from rocterm.model.target import Depth, Status
+from rocterm.model.target import Depth, Status, Target
 from tests.support import jobs
 from tests.support.jobs import ScriptedSession, hung_ranks, training, viewing
-from tests.support.screens import sees
+from tests.support.screens import sees, until
 
 
 async def test_points_out_the_odd_rank(text_snapshot):
@@ -39,3 +41,15 @@ async def test_follows_ranks_that_start_and_end():
         session.add(Batch(0, status=Status(Depth.TRACE, ended=True)), process=0)
         await jobs.ticked(app, session)
         await sees(app, "1      ended", "0      trace")
+
+
+async def test_other_tools_files_are_told_apart_and_claim_no_losses():
+    def file_of(pid, command):
+        first, *rest = training(Depth.FILE, 1, ended=True)
+        return [replace(first, target=Target(pid, command)), *rest]
+
+    session = ScriptedSession(file_of(70, "/usr/bin/bench --fast"), file_of(71, "serve"))
+    async with viewing(session, (120, 24)) as (app, pilot):
+        await sees(app, "─ Processes", "▌70 ", " bench --fast", " serve", without=["dropped", "/usr/bin"])
+        await pilot.press("e", "m")
+        assert "600 timed." in await until(lambda: app.clipboard, "the summary")

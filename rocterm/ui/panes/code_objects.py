@@ -25,8 +25,8 @@ class CodeObjectsPane(Pane):
             if codes[row].unloaded_at is not None:
                 return muted(f"✕ {name}")
             # One in memory has no name, so a kernel of its own tells it from the others.
-            own = np.flatnonzero(scene.frame.owners == codes[row].id) if name == "memory" else []
-            if not len(own) or width < len(name) + 6:
+            own = np.flatnonzero(scene.frame.owners == codes[row].id)
+            if name != "memory" or not len(own) or width < len(name) + 6:
                 return name
             return line(name, " ", muted(short_name(scene.frame.kernels[own[0]].name, 32)))
 

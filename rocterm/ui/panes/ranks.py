@@ -4,13 +4,94 @@ from collections.abc import Callable, Sequence
 
 from rocterm.model import units
 from rocterm.model.findings import FindingKind
-from rocterm.model.job import JobFrame
+from rocterm.model.frames import Frame
+from rocterm.model.job import Rank
 from rocterm.ui import cells, draw
 from rocterm.ui.runs import Cell, Run, chip, fit, line, muted, strong
-from rocterm.ui.scene import Scene, matching
+from rocterm.ui.scene import matching
+from rocterm.ui.stage import Stage
 from rocterm.ui.theme import Ink
 from rocterm.ui.widgets.pane import Pane
 from rocterm.ui.widgets.table import Column, Table
+
+
+def _state(rank: Rank, is_file: bool) -> Cell:
+    if rank.frame.status.ended and not is_file:
+        return muted("ended")
+    if rank.stalled:
+        return Run("waits" if rank.waits_in_collective else "stalled", Ink.WARN)
+    return Run(rank.frame.status.depth.value, Ink.GOOD)
+
+
+def _gpus(frame: Frame) -> Cell:
+    used = sorted({view.queue.gpu for view in frame.queues if view.queue.gpu is not None})
+    return muted(",".join(map(str, used)) or units.UNKNOWN)
+
+
+def _if_they_differ(title: str, texts: list[str], drop: int, grow: int = 0) -> list[Column]:
+    column = Column(
+        title, 12, lambda row, _: muted(texts[row]), lambda: texts, left=True, grow=grow, drop=drop
+    )
+    return [column] if len(set(texts)) > 1 else []
+
+
+def _identity(stage: Stage) -> list[Column]:
+    ranks = stage.job.ranks
+    targets = [rank.frame.target for rank in ranks]
+    odd = {finding.process for finding in stage.job.findings if finding.kind is FindingKind.ODD_RANK}
+    ranked = any(target.rank is not None for target in targets)
+
+    def number(row: int, width: int) -> Cell:
+        text = cells.label(targets[row].rank if ranked else targets[row].pid)
+        return strong(f"{text} ◀", Ink.BAD) if ranks[row].frame.process in odd else strong(text)
+
+    def state(row: int, width: int) -> Cell:
+        return (
+            chip("differs", Ink.BAD) if ranks[row].frame.process in odd else _state(ranks[row], stage.is_file)
+        )
+
+    order = range(len(ranks)) if ranked else [target.pid for target in targets]
+    return [
+        Column("rank" if ranked else "pid", 6 if ranked else 9, number, lambda: order, left=True),
+        Column("state", 9, state, left=True),
+        *_if_they_differ("host", [target.host or units.UNKNOWN for target in targets], 3),
+        *[Column("pid", 7, lambda row, _: muted(cells.label(targets[row].pid)), drop=5)] * ranked,
+        *_if_they_differ("command", [cells.command(target.command) for target in targets], 7 * ranked, 3),
+        Column("gpu", 3, lambda row, _: _gpus(ranks[row].frame), drop=4),
+    ]
+
+
+def _activity(stage: Stage) -> list[Column]:
+    ranks = stage.job.ranks
+
+    def shares(title: str, values: list[float | None], ink: Ink, drop: int) -> Column:
+        def cell(row: int, width: int) -> Cell:
+            meter = draw.meter(values[row], width - 6, ink) if width > 10 and values[row] is not None else ""
+            return line(meter, fit(cells.busy(values[row], ranks[row].estimated), 6, right=True))
+
+        return Column(title, max(len(title), 6), cell, lambda: values, grow=2, most=18, drop=drop)
+
+    def figures(title: str, values: Sequence[float | None], shown: Callable[[float | None], str]) -> Column:
+        return Column(title, max(len(title), 5), lambda row, _: shown(values[row]), lambda: values)
+
+    def history(row: int, width: int) -> Cell:
+        frame = ranks[row].frame
+        return cells.history(stage.scenes[frame.process], range(len(frame.queues)), width)
+
+    def head(row: int, width: int) -> Cell:
+        view = ranks[row].queue
+        return cells.head(view, width, ranks[row].stalled) if view else muted(units.UNKNOWN)
+
+    backlogs = [rank.frame.backlog for rank in ranks]
+    looked = any(backlog is not None for backlog in backlogs) or not stage.is_file
+    return [
+        figures("rate", [rank.frame.rate for rank in ranks], units.count),
+        shares("busy", [rank.busy for rank in ranks], Ink.GOOD, 0),
+        shares("collectives", [rank.collectives for rank in ranks], Ink.VIOLET, 2),
+        *[figures("backlog", backlogs, units.count)] * looked,
+        Column("history", 10, history, left=True, grow=2, most=40, drop=6),
+        *[Column("head", 14, head, left=True, grow=3, wish=21)] * looked,
+    ]
 
 
 class RanksPane(Pane):
@@ -26,67 +107,12 @@ class RanksPane(Pane):
     def point_at(self, process: int) -> None:
         self.table.move_to(self._processes.index(process))
 
-    def show(self, job: JobFrame, scenes: Sequence[Scene], pattern: str) -> None:
-        ranks = job.ranks
-        frames = [rank.frame for rank in ranks]
-        odd = {finding.process for finding in job.findings if finding.kind is FindingKind.ODD_RANK}
-        self._processes = [frame.process for frame in frames]
-
-        def rank(row: int, width: int) -> Cell:
-            number = cells.label(frames[row].target.rank)
-            return strong(f"{number} ◀", Ink.BAD) if frames[row].process in odd else strong(number)
-
-        def state(row: int, width: int) -> Cell:
-            if frames[row].process in odd:
-                return chip("differs", Ink.BAD)
-            if frames[row].status.ended and not scenes[frames[row].process].is_file:
-                return muted("ended")
-            if ranks[row].stalled:
-                return Run("waits" if ranks[row].waits_in_collective else "stalled", Ink.WARN)
-            return Run(frames[row].status.depth.value, Ink.GOOD)
-
-        def shares(title: str, values: list[float | None], ink: Ink, drop: int) -> Column:
-            def cell(row: int, width: int) -> Cell:
-                figure = cells.busy(values[row], ranks[row].estimated)
-                return line(
-                    draw.meter(values[row], width - 6, ink) if width > 10 else "", fit(figure, 6, right=True)
-                )
-
-            return Column(title, max(len(title) + 1, 6), cell, lambda: values, grow=2, most=18, drop=drop)
-
-        def figures(
-            title: str, values: Sequence[float | None], shown: Callable[[int], Cell], drop: int
-        ) -> Column:
-            return Column(title, max(len(title) + 1, 7), lambda row, _: shown(row), lambda: values, drop=drop)
-
-        def gpus(row: int, width: int) -> Cell:
-            used = sorted({view.queue.gpu for view in frames[row].queues if view.queue.gpu is not None})
-            return muted(",".join(map(str, used)) or units.UNKNOWN)
-
-        def history(row: int, width: int) -> Cell:
-            return cells.history(scenes[frames[row].process], range(len(frames[row].queues)), width)
-
-        def head(row: int, width: int) -> Cell:
-            view = ranks[row].queue
-            return cells.head(view, width, ranks[row].stalled) if view else muted(units.UNKNOWN)
-
-        hosts = [frame.target.host or units.UNKNOWN for frame in frames]
-        host = Column("host", 12, lambda row, _: muted(hosts[row]), lambda: hosts, left=True, drop=3)
-        columns = [
-            Column("rank", 5, rank, lambda: range(len(ranks)), left=True),
-            Column("state", 9, state, left=True),
-            *[host] * (len(set(hosts)) > 1),
-            Column("pid", 7, lambda row, _: muted(cells.label(frames[row].target.pid)), drop=5),
-            Column("gpu", 3, gpus, drop=4),
-            figures("rate", [f.rate for f in frames], lambda row: units.count(frames[row].rate), 0),
-            shares("busy", [rank.busy for rank in ranks], Ink.GOOD, 0),
-            shares("collectives", [rank.collectives for rank in ranks], Ink.VIOLET, 2),
-            figures("backlog", [f.backlog for f in frames], lambda row: cells.number(frames[row].backlog), 1),
-            Column("history", 10, history, left=True, grow=2, most=40, drop=6),
-            Column("head", 14, head, left=True, grow=3, wish=21),
-        ]
-        words = [
-            f"{r.label} {r.frame.target.pid} {r.frame.target.host} {r.frame.target.command}" for r in ranks
-        ]
-        self.table.show(columns, self._processes, matching([text.lower() for text in words], pattern))
-        self.label(chip(f"/{pattern}", Ink.ACCENT) if pattern else "", muted(str(len(ranks))))
+    def show(self, stage: Stage, pattern: str) -> None:
+        ranks = stage.job.ranks
+        self._processes = [rank.frame.process for rank in ranks]
+        targets = [(rank.label, rank.frame.target) for rank in ranks]
+        words = [f"{label} {target.pid} {target.host} {target.command}".lower() for label, target in targets]
+        columns = [*_identity(stage), *_activity(stage)]
+        self.table.show(columns, self._processes, matching(words, pattern))
+        title = "Ranks" if columns[0].title == "rank" else "Processes"
+        self.label(chip(f"/{pattern}", Ink.ACCENT) if pattern else "", muted(str(len(ranks))), title=title)

@@ -65,7 +65,7 @@ class OverviewScreen(JobScreen):
 
     def fill(self) -> None:
         stage = self.stage
-        self._ranks.show(stage.job, stage.scenes, self._pattern)
+        self._ranks.show(stage, self._pattern)
         self._point_out_odd_rank()
         self._lay_out()
         if self.subject is None:
