@@ -51,7 +51,9 @@ def _columns(processes: Sequence[GpuProcess], marked: set[int]) -> list[Column]:
         return Run(f"no: {refusal.summary}", Ink.BAD) if refusal else Run("yes", Ink.GOOD)
 
     def command(row: int, width: int) -> Cell:
-        return line(Run("simulated " * processes[row].simulated, Ink.WARN), processes[row].command)
+        return line(
+            Run("simulated " * processes[row].simulated, Ink.WARN), cells.command(processes[row].command)
+        )
 
     ranks, vram = [each.rank for each in processes], [each.vram for each in processes]
     refusals = [len(each.refusal.summary) + 4 for each in processes if each.refusal]

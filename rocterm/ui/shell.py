@@ -40,7 +40,8 @@ class Shell(App[Result]):
     def take_terminal(self) -> Result | None:
         """Runs the app. If it fails, so does the program, once Textual has shown why."""
         terminal.prepare()
-        result = self.run()
+        # Unlike `run`, this waits for a snapshot that is being saved, and gives the signals back.
+        result = asyncio.run(self.run_async())
         if self.return_code:
             raise SystemExit(self.return_code)
         return result

@@ -40,7 +40,7 @@ async def test_follows_ranks_that_start_and_end():
         await sees(app, "2 processes", "Ranks")
         session.add(Batch(0, status=Status(Depth.TRACE, ended=True)), process=0)
         await jobs.ticked(app, session)
-        await sees(app, "1      ended", "0      trace")
+        await sees(app, "1       ended          -", "0       trace        300")
 
 
 async def test_other_tools_files_are_told_apart_and_claim_no_losses():

@@ -82,11 +82,16 @@ def _activity(stage: Stage) -> list[Column]:
         view = ranks[row].queue
         return cells.head(view, width, ranks[row].stalled) if view else muted(units.UNKNOWN)
 
+    gone = [
+        rank.frame.status.ended and not stage.is_file for rank in ranks
+    ]  # its last rate is not a rate now
     backlogs = [rank.frame.backlog for rank in ranks]
     looked = any(backlog is not None for backlog in backlogs) or not stage.is_file
     return [
-        figures("rate", [rank.frame.rate for rank in ranks], units.count),
-        shares("busy", [rank.busy for rank in ranks], Ink.GOOD, 0),
+        figures(
+            "rate", [None if gone[row] else rank.frame.rate for row, rank in enumerate(ranks)], units.count
+        ),
+        shares("busy", [None if gone[row] else rank.busy for row, rank in enumerate(ranks)], Ink.GOOD, 0),
         shares("collectives", [rank.collectives for rank in ranks], Ink.VIOLET, 2),
         *[figures("backlog", backlogs, units.count)] * looked,
         Column("history", 10, history, left=True, grow=2, most=40, drop=6),
