@@ -13,8 +13,11 @@ from rocterm.native.ring import Ring, ffi, native
 
 EVENT = struct.Struct("<IIqQ")  # struct ring_event
 
-KernelKeys = Callable[[npt.NDArray[np.uint64]], npt.NDArray[np.uint32]]
-QueueKeys = Callable[[npt.NDArray[np.uint32]], npt.NDArray[np.uint32]]
+HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
+
+Numbers = npt.NDArray[np.uint64]
+Keys = npt.NDArray[np.uint32]
+LookUp = Callable[[Numbers], Keys]
 
 
 class Event(NamedTuple):
@@ -37,6 +40,20 @@ def _pointer(kind: str, array: npt.NDArray[Any]) -> Any:
     return ffi.cast(f"{kind} *", array.ctypes.data)
 
 
+def _translate(numbers: Numbers, look_up: LookUp) -> Keys:
+    """`look_up(numbers)`, for many that repeat: hashing finds the distinct ones faster than any search."""
+    bits = len(numbers).bit_length()
+    slots = (numbers * HASH_FACTOR >> np.uint64(64 - bits)).view(np.intp)
+    holders, used = np.empty(1 << bits, np.uint64), np.zeros(1 << bits, np.bool_)
+    holders[slots], used[slots] = numbers, True
+    table = np.empty(1 << bits, np.uint32)
+    table[used] = look_up(holders[used])
+    keys = table[slots]
+    if len(displaced := np.flatnonzero(holders[slots] != numbers)):
+        keys[displaced] = look_up(numbers[displaced])
+    return keys
+
+
 class RingReader:
     """Starts where tracing was last turned on. A ring has one reader at a time, on one thread."""
 
@@ -46,7 +63,7 @@ class RingReader:
         room = native().RING_HELD
         # The pages of these are not touched until a backlog needs them.
         self._held = np.empty(room, DISPATCH)
-        self._kernels, self._queues = np.empty(room, np.uint64), np.empty(room, np.uint32)
+        self._kernels, self._queues = np.empty((2, room), np.uint64)
         self._hash_table = np.empty((2, room), np.uint32)
         self._joiner = ffi.new("struct ring_joiner *", [ring.shared, [start.launches], [start.endings]])
         self._joiner.held = _pointer("struct ring_dispatch", self._held)
@@ -89,12 +106,13 @@ class RingReader:
     def unread_launches(self, until: int) -> int:
         return max(until - int(self._joiner.launches.position), 0)
 
-    def read_launches(self, until: int, kernel_keys: KernelKeys, queue_keys: QueueKeys, last: bool) -> None:
+    def read_launches(self, until: int, kernel_keys: LookUp, queue_keys: LookUp, last: bool) -> None:
         """Names each one now, since by the time that it ends its kernel's address may mean another."""
-        kernels, queues = _pointer("uint64_t", self._kernels), _pointer("uint32_t", self._queues)
+        kernels, queues = _pointer("uint64_t", self._kernels), _pointer("uint64_t", self._queues)
         if added := native().ring_read_launches(self._joiner, until, last, kernels, queues):
             new = self._held[self._joiner.count - added : self._joiner.count]
-            new["kernel"], new["queue"] = kernel_keys(self._kernels[:added]), queue_keys(self._queues[:added])
+            new["kernel"] = _translate(self._kernels[:added], kernel_keys)
+            new["queue"] = _translate(self._queues[:added], queue_keys)
 
     def read_endings(self, until: int, last: bool) -> None:
         native().ring_read_endings(self._joiner, until, last)

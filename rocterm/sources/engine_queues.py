@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 from rocterm.model.queues import Packet, QueueSample
 from rocterm.model.records import MAX_QUEUES, Records
 from rocterm.native.ring import native
-from rocterm.native.ring_reader import Event
+from rocterm.native.ring_reader import Event, Numbers
 from rocterm.sources import aql
 from rocterm.sources.catalog import Catalog, Keys
 
@@ -46,14 +45,7 @@ class EngineQueues:
         self._counted_before[list(catalog.counted)] = list(catalog.counted.values())
         self._reached = self._counted_before.copy()
 
-    def keys(self, ids: npt.NDArray[np.uint32]) -> Keys:
-        lowest, highest = int(ids.min()), int(ids.max())
-        if highest - lowest < MAX_QUEUES:  # as good as always, and much faster than sorting
-            places = (ids - np.uint32(lowest)).astype(np.intp)
-            present = np.flatnonzero(np.bincount(places))
-            table = np.zeros(highest - lowest + 1, np.uint32)
-            table[present] = [self._catalog.queue(lowest + place).key for place in present.tolist()]
-            return table[places]
+    def keys(self, ids: Numbers) -> Keys:
         distinct, places = np.unique(ids, return_inverse=True)
         # By the last of these the catalog is full, and gives the key that all further queues share.
         keys = [self._catalog.queue(each).key for each in distinct[:MAX_QUEUES].tolist()]

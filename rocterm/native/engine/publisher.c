@@ -8,6 +8,7 @@ _Static_assert((int)ROCTERM_TIMING == (int)RING_TIMING && (int)ROCTERM_IN_FLIGHT
 static const struct rocterm_attach_table *const attach = &rocterm_attach_table;
 
 static enum rocterm_level level; /* that we hold for the viewers */
+static int64_t time_suspended;
 
 /* Code objects are sent in order, in pieces, as the viewers make room. */
 static struct {
@@ -17,15 +18,21 @@ static struct {
     int attempts;
 } events;
 
+/* Reading the clock would be a third of the cost of counting, which makes do with the last timer tick's time. */
+static int64_t time_seen(enum rocterm_level held) {
+    return held == ROCTERM_TIMING ? now_ns() : clock_ns(CLOCK_MONOTONIC_COARSE) + PEEK(&time_suspended);
+}
+
 static void on_dispatch(const void *record, void *unused) {
     (void)unused;
     const struct rocterm_dispatch *dispatch = record;
-    if (PEEK(&level) == ROCTERM_IDLE) return;
+    enum rocterm_level held = PEEK(&level);
+    if (held == ROCTERM_IDLE) return;
     ring_write_launch(&(struct ring_launch){
         .queue = dispatch->queue->id,
         .index = dispatch->index,
         .kernel = dispatch->kernel_object,
-        .flight_or_time = dispatch->timing == ROCTERM_IN_FLIGHT ? dispatch->flight : (uint64_t)now_ns(),
+        .flight_or_time = dispatch->timing == ROCTERM_IN_FLIGHT ? dispatch->flight : (uint64_t)time_seen(held),
         .grid = {dispatch->grid[0], dispatch->grid[1], dispatch->grid[2]},
         .workgroup = {dispatch->workgroup[0], dispatch->workgroup[1], dispatch->workgroup[2]},
         .timing = dispatch->timing,
@@ -119,6 +126,7 @@ void publisher_follow(const struct ring_audience *audience) {
         ring_write_event(RING_SNAPSHOT_BEGIN, NULL, 0);
         samples_send_due(true);
     }
+    if (wanted == ROCTERM_COUNTING) POKE(&time_suspended, now_ns() - clock_ns(CLOCK_MONOTONIC));
     POKE(&level, wanted);
     attach->change_level(before, wanted);
 }

@@ -59,7 +59,7 @@ static void hold(struct ring_dispatch *held, const struct ring_launch *launch) {
 }
 
 uint32_t ring_read_launches(struct ring_joiner *joiner, uint64_t until, bool last, uint64_t *kernels,
-                            uint32_t *queues) {
+                            uint64_t *queues) {
     struct ring *ring = joiner->ring;
     struct ring_cursor *cursor = &joiner->launches;
     struct ring_launch launch;

@@ -36,11 +36,13 @@ typedef uint64_t __attribute__((may_alias)) record_word;
 /* A record's first four bytes hold this once it is whole, and 0 while it is being written. */
 static inline uint32_t stamp_for(uint64_t position) { return (uint32_t)(position / RING_RECORDS) * 2 + 1; }
 
-static inline int64_t now_ns(void) {
+static inline int64_t clock_ns(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * SECOND + now.tv_nsec;
 }
+
+static inline int64_t now_ns(void) { return clock_ns(CLOCK_BOOTTIME); }
 
 static inline void futex_wait(uint32_t *word, uint32_t unchanged, int64_t ns) {
     syscall(SYS_futex, word, FUTEX_WAIT, unchanged, &(struct timespec){ns / SECOND, ns % SECOND}, NULL, 0);
