@@ -1,4 +1,4 @@
-/* Prints each code object as it loads, and the number of dispatches at exit. docs/engine.md shows how to run it. */
+/* Prints each code object as it loads, and the number of dispatches at exit. See docs/engine.md. */
 #include <rocterm.h>
 #include <stdio.h>
 

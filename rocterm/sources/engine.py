@@ -120,7 +120,8 @@ class EngineSource:
 
     def _end_snapshot(self, event: Event) -> None:
         self._has_snapshot = True
-        self._code.end_snapshot(event.time)
+        if self._ring.runtime:  # before that, the engine does not know what is loaded
+            self._code.end_snapshot(event.time)
         self._queues.end_snapshot()
 
     def _on_queue(self, event: Event) -> None:

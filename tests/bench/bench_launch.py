@@ -142,4 +142,4 @@ def measure(quick):
     yield from thread_costs(2 if quick else 5, queues=4, code_objects=100)
     if not quick:
         yield from thread_costs(5, queues=40, code_objects=1000)
-    yield from memory(50_000 if quick else 400_000)
+    yield from memory(140_000 if quick else 400_000)

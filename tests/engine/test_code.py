@@ -11,8 +11,8 @@ import pytest
 from rocterm.model.records import Timing
 from rocterm.native.handover import engine_environment
 from rocterm.native.ring import native
-from tests.engine.building import PROGRAMS
-from tests.support.gpu import BASIC_CODE_OBJECT, EXTRA_CODE_OBJECT, one_runtime, step, unavailable
+from tests.engine.building import PROGRAMS, compile_c
+from tests.support.gpu import BASIC_CODE_OBJECT, EXTRA_CODE_OBJECT, TILED, one_runtime, step, unavailable
 
 
 @pytest.mark.parametrize("memory", [False, True])
@@ -64,6 +64,15 @@ def test_a_code_object_larger_than_the_ring_arrives_whole_before_its_dispatches(
     target.launch("gamma", count=9)
     assert viewer.until_counted(9).calls() == {"gamma": 9}
     assert viewer.code_object("gamma").read_image() == large.read_bytes()
+
+
+@one_runtime
+def test_kernels_are_named_where_a_container_denies_process_vm_readv(traced):
+    denial = compile_c("deny_readv", PROGRAMS / "deny_readv.c")
+    target, viewer = traced(prefix=[denial])
+    target.launch("tiled", count=3)
+    assert viewer.until_counted(3).calls() == {TILED: 3}
+    assert viewer.frame.status.notes == ()
 
 
 @pytest.mark.parametrize("runtime", ["5.2.3"], indirect=True)

@@ -74,7 +74,6 @@ def test_the_engine_idles_once_its_viewers_are_killed_or_stopped(start_target, c
     ring = find(cleanup, target)
     target.keep_launching(stream=1, pause=0.02)
     killed, stopped = (start_other_viewer(cleanup, target) for _ in range(2))
-    target.stop_launching()
     assert is_observing(target, ring)
     killed.kill()
     stopped.send_signal(signal.SIGSTOP)

@@ -11,7 +11,8 @@ const struct rocterm_callback *callback_pair(void *function, void *argument) {
         struct pair *next;
     } *pairs;
     for (struct pair *pair = LOAD(&pairs); pair; pair = pair->next)
-        if (pair->callback.function == function && pair->callback.argument == argument) return &pair->callback;
+        if (pair->callback.function == function && pair->callback.argument == argument)
+            return &pair->callback;
     struct pair *pair = malloc(sizeof *pair);
     if (!pair) return NULL;
     pair->callback = (struct rocterm_callback){function, argument};
@@ -20,7 +21,8 @@ const struct rocterm_callback *callback_pair(void *function, void *argument) {
     return &pair->callback;
 }
 
-static const struct rocterm_callback **place_of(struct subscribers *subscribers, void *function, void *argument) {
+static const struct rocterm_callback **place_of(struct subscribers *subscribers, void *function,
+                                                void *argument) {
     for (int place = 0; place < MOST_SUBSCRIBERS; place++) {
         const struct rocterm_callback *each = subscribers->list[place];
         if (each ? each->function == function && each->argument == argument : !function)
@@ -49,7 +51,8 @@ void subscribers_tell(struct subscribers *subscribers, subscriber_call *call, en
     /* A callback may add another, which has then been told already, or remove one. */
     struct subscribers before = *subscribers;
     for (int place = 0; place < MOST_SUBSCRIBERS; place++)
-        if (before.list[place] && before.list[place] == subscribers->list[place]) call(before.list[place], change, what);
+        if (before.list[place] && before.list[place] == subscribers->list[place])
+            call(before.list[place], change, what);
 }
 
 static bool is_operation(enum rocterm_operation operation) { return (unsigned)operation < OPERATIONS; }
@@ -99,7 +102,8 @@ const struct rocterm_attach_table rocterm_attach_table = {
 };
 
 /* Tools that are already built depend on these. */
-#define PIN(type, member, offset) _Static_assert(offsetof(struct type, member) == offset, #member " has moved")
+#define PIN(type, member, offset)                                                                            \
+    _Static_assert(offsetof(struct type, member) == offset, #member " has moved")
 PIN(rocterm_attach_table, size, 0);
 PIN(rocterm_attach_table, get_version, 8);
 PIN(rocterm_attach_table, iterate_all_queues, 16);

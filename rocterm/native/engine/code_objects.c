@@ -20,7 +20,8 @@ static struct loader_table loader;
 static struct subscribers subscribers;
 
 static bool has_loader(void) {
-    return loader.iterate_executables || !runtime.get_extension_table(EXTENSION_LOADER, 1, sizeof loader, &loader);
+    return loader.iterate_executables ||
+           !runtime.get_extension_table(EXTENSION_LOADER, 1, sizeof loader, &loader);
 }
 
 static uint64_t number_in(uint64_t handle, int attribute) {
@@ -67,7 +68,6 @@ static void call(const struct rocterm_callback *subscriber, enum rocterm_change 
 /* Apart from adding, which happens under the loader's own locks. */
 static void announce_after(struct code *last_announced) {
     for (struct code *code = last_announced ? last_announced->next : oldest; code; code = code->next) {
-        loader.query_host_address(code->first_address, &code->image.loaded);
         code->announced = true;
         subscribers_tell(&subscribers, call, ROCTERM_ADDED, &code->shown);
     }
@@ -84,7 +84,8 @@ void code_frozen(uint64_t executable) {
 static int add_if_frozen(uint64_t executable, void *unused) {
     int state = 0;
     runtime.executable_get_info(executable, EXECUTABLE_STATE, &state);
-    if (state == EXECUTABLE_FROZEN && !is_known(executable)) loader.iterate_code_objects(executable, add, unused);
+    if (state == EXECUTABLE_FROZEN && !is_known(executable))
+        loader.iterate_code_objects(executable, add, unused);
     return STATUS_OK;
 }
 
@@ -157,11 +158,20 @@ int code_remove_callback(rocterm_code_object_callback *callback, void *argument)
     return subscribers_remove(&subscribers, callback, argument);
 }
 
-/* A subscriber asks for the newest, or goes through them in order, so the search starts where the last ended. */
+/* Subscribers go through them in order, so a search starts where the last one ended. */
 static struct code *find(uint64_t id) {
     struct code *code = last_found && last_found->shown.id <= id ? last_found : oldest;
     while (code && code->shown.id < id) code = code->next;
     return code && code->shown.id == id ? last_found = code : NULL;
+}
+
+/* Asked afresh each time, since another tool can destroy an executable without passing our hook. */
+static const char *host_copy(const struct code *code) {
+    const char *first = NULL, *last = NULL;
+    if (!engine_may_call_runtime()) return NULL;
+    loader.query_host_address(code->first_address, &first);
+    loader.query_host_address(code->first_address + code->shown.load_size - 1, &last);
+    return first && last == first + code->shown.load_size - 1 ? first : NULL;
 }
 
 int code_lookup(uint64_t id, uint64_t offset, void *bytes, uint64_t room, uint64_t *size) {
@@ -170,9 +180,11 @@ int code_lookup(uint64_t id, uint64_t offset, void *bytes, uint64_t room, uint64
     struct code *code = find(id);
     bool found = code != NULL;
     if (found) {
+        code->image.loaded = host_copy(code);
         if (!offset) image_choose(&code->image);
         *size = image_size(&code->image);
-        found = *size && (offset >= *size || image_copy(&code->image, offset, bytes, SMALLER(room, *size - offset)));
+        found = *size &&
+                (offset >= *size || image_copy(&code->image, offset, bytes, SMALLER(room, *size - offset)));
     }
     engine_unlock();
     return found ? ROCTERM_OK : ROCTERM_NOT_FOUND;

@@ -17,6 +17,7 @@ enum rocterm_level engine_level;
 uint64_t engine_spell;
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static unsigned lock_depth;
 static unsigned level_holders[ROCTERM_TIMING + 1];
 static bool exiting;
 
@@ -28,8 +29,15 @@ static struct {
     int64_t hooked_at, scanned_at;
 } state;
 
-void engine_lock(void) { pthread_mutex_lock(&lock); }
-void engine_unlock(void) { pthread_mutex_unlock(&lock); }
+void engine_lock(void) {
+    pthread_mutex_lock(&lock);
+    lock_depth++;
+}
+
+void engine_unlock(void) {
+    lock_depth--;
+    pthread_mutex_unlock(&lock);
+}
 
 bool engine_may_call_runtime(void) { return state.hooked && !state.shutting_down && !LOAD(&exiting); }
 
@@ -93,10 +101,10 @@ static void at_exit(void) {
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += SECONDS_TO_WAIT_AT_EXIT;
     bool locked = !pthread_mutex_timedlock(&lock, &deadline);
-    if (locked) flush();
+    if (locked && !lock_depth) flush(); /* a signal handler may call exit from the middle of our work */
     STORE(&exiting, true);
     SWAP_IF(&engine_level, ROCTERM_TIMING, ROCTERM_COUNTING);
-    if (locked) engine_unlock();
+    if (locked) pthread_mutex_unlock(&lock);
     thread_trace_finish();
 }
 
@@ -161,6 +169,7 @@ static int64_t tick(const struct ring_audience *audience) {
 /* Our thread is gone, and may have held the lock halfway through anything. Subscribers stay subscribed. */
 static void forget_in_child(void) {
     lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    lock_depth = 0;
     memset(level_holders, 0, sizeof level_holders);
     memset(&state, 0, sizeof state);
     engine_level = ROCTERM_IDLE;
@@ -172,7 +181,8 @@ static void forget_in_child(void) {
     thread_trace_forget_in_child();
 }
 
-typedef bool tool_entry(struct root_table *table, uint64_t version, uint64_t failures, const char *const *failed);
+typedef bool tool_entry(struct root_table *table, uint64_t version, uint64_t failures,
+                        const char *const *failed);
 static tool_entry *earlier_engine;
 
 /* The runtime calls this for each library in HSA_TOOLS_LIB. */
@@ -186,7 +196,7 @@ EXPORT bool OnLoad(struct root_table *table, uint64_t version, uint64_t failures
     return true;
 }
 
-/* A process can get one copy of us from a viewer and another from its environment. The first does the work. */
+/* A process can get one copy of us from a viewer and another from its environment. The first one works. */
 static tool_entry *find_earlier_engine(void) {
     void *first = dlopen(ENGINE_SONAME, RTLD_NOW | RTLD_NOLOAD);
     tool_entry *entry = first ? (tool_entry *)dlsym(first, "OnLoad") : NULL;

@@ -32,7 +32,8 @@ extern struct runtime {
     int (*agent_get_info)(uint64_t agent, int attribute, void *value);
     int (*get_extension_table)(uint16_t extension, uint16_t major, size_t size, void *table);
     int (*executable_get_info)(uint64_t executable, int attribute, void *value);
-    int (*signal_create)(int64_t value, uint32_t consumers, const void *, uint64_t flags, struct aql_signal **);
+    int (*signal_create)(int64_t value, uint32_t consumers, const void *, uint64_t flags,
+                         struct aql_signal **);
     int (*signal_destroy)(struct aql_signal *signal);
     int (*set_profiler_enabled)(struct aql_queue *queue, int enabled);
     int (*get_dispatch_time)(uint64_t agent, struct aql_signal *signal, struct dispatch_time *time);
@@ -41,7 +42,7 @@ extern struct runtime {
 } runtime;
 
 /* The first two call the dynamic linker, so never under the lock. A refusal goes to the viewer. */
-bool runtime_find(struct root_table **table); /* true once a runtime is at work; then NULL if it has no table */
+bool runtime_find(struct root_table **table); /* true once one is at work, even if it has no table */
 bool runtime_bind(const struct root_table *table, struct runtime *bound);
 bool runtime_knows(const struct root_table *table);
 bool runtime_is_open(void);
@@ -91,7 +92,7 @@ struct queue {
 enum { MOST_QUEUES = 2048 }; /* the driver allows a process 1,024 */
 extern struct queue queues[MOST_QUEUES];
 
-struct queue *queue_adopt(struct aql_queue *hsa); /* finds it, or takes it on; NULL if that cannot be done now */
+struct queue *queue_adopt(struct aql_queue *hsa); /* finds it or takes it on; NULL if it cannot now */
 struct queue *queue_of(const struct rocterm_queue *shown);
 struct queue *queue_after(struct queue *queue); /* the next that is ready; NULL starts and ends the walk */
 void queue_created(struct aql_queue *hsa, uint64_t agent);
@@ -111,6 +112,7 @@ static inline union aql_packet *slot_at(const struct aql_queue *hsa, uint64_t in
 /* Word by word, since the GPU and other threads may be writing to the slot. */
 static inline union aql_packet copy_slot(const struct aql_queue *hsa, uint64_t index) {
     union aql_packet copy, *slot = slot_at(hsa, index);
+#pragma GCC unroll 8
     for (size_t word = 0; word < COUNT_OF(copy.words); word++) copy.words[word] = LOAD(&slot->words[word]);
     return copy;
 }
@@ -152,7 +154,8 @@ int code_lookup(uint64_t id, uint64_t offset, void *bytes, uint64_t room, uint64
 /* code_image.c */
 
 struct code_image {
-    const char *original, *loaded; /* the ELF that the program gave, which it may free; the runtime's own copy */
+    const char *original; /* the ELF that the program gave, which it may free */
+    const char *loaded;   /* the runtime's own copy of the segments */
     uint64_t original_size, loaded_size;
     bool use_original;
 };
@@ -165,7 +168,7 @@ bool image_copy(const struct code_image *image, uint64_t offset, void *bytes, ui
 enum { OPERATIONS = ROCTERM_COMPLETION + 1, MOST_SUBSCRIBERS = 16 };
 extern const struct rocterm_callback *callbacks[OPERATIONS];
 
-/* A pair that never changes and is never freed, so that one pointer publishes both halves. NULL: no memory. */
+/* A pair that never changes and is never freed, so one pointer publishes both halves. NULL: no memory. */
 const struct rocterm_callback *callback_pair(void *function, void *argument);
 
 static inline void invoke(enum rocterm_operation operation, const void *record) {
@@ -177,7 +180,8 @@ static inline void invoke(enum rocterm_operation operation, const void *record) 
 struct subscribers {
     const struct rocterm_callback *list[MOST_SUBSCRIBERS];
 };
-typedef void subscriber_call(const struct rocterm_callback *subscriber, enum rocterm_change change, const void *what);
+typedef void subscriber_call(const struct rocterm_callback *subscriber, enum rocterm_change change,
+                             const void *what);
 int subscribers_add(struct subscribers *subscribers, void *function, void *argument);
 int subscribers_remove(struct subscribers *subscribers, void *function, void *argument);
 void subscribers_tell(struct subscribers *subscribers, subscriber_call *call, enum rocterm_change change,
@@ -186,7 +190,8 @@ void subscribers_tell(struct subscribers *subscribers, subscriber_call *call, en
 /* thread_trace.c and thread_trace_window.c */
 
 extern bool thread_trace_is_armed;
-/* May hold the launching thread. Packets from index `unrung` on go with the doorbell that it is about to ring. */
+/* May hold the launching thread. Packets from index `unrung` on go with the doorbell that it is about to
+ * ring. */
 void thread_trace_launching(const struct rocterm_dispatch *dispatch, uint64_t unrung);
 void thread_trace_tick(void);
 void thread_trace_finish(void); /* ends any capture; not under the lock */

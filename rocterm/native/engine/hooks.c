@@ -41,7 +41,8 @@ SIGNAL_HOOK(0) SIGNAL_HOOK(1)
 
 static int queue_create(uint64_t agent, uint32_t size, uint32_t type, void *on_error, void *argument,
                         uint32_t scratch, uint32_t lds, struct aql_queue **created) {
-    int status = NEXT(SLOT_QUEUE_CREATE, queue_create)(agent, size, type, on_error, argument, scratch, lds, created);
+    int status =
+        NEXT(SLOT_QUEUE_CREATE, queue_create)(agent, size, type, on_error, argument, scratch, lds, created);
     if (status == STATUS_OK) queue_created(*created, agent);
     return status;
 }
@@ -72,7 +73,7 @@ static int shut_down(void) {
     return status;
 }
 
-/* In order: we must hear that a thing is destroyed before we can learn of it, and of a doorbell before a claim. */
+/* In order: destruction is hooked before creation, and doorbells before claims. */
 static const struct {
     int slot;
     void *function;

@@ -33,7 +33,8 @@ static bool is_dispatch(const struct aql_dispatch *packet) {
     return type == PACKET_DISPATCH || (type == PACKET_INVALID && has_body);
 }
 
-static enum rocterm_timing timing_of(const struct queue *queue, const struct aql_dispatch *packet, bool ends_batch) {
+static enum rocterm_timing timing_of(const struct queue *queue, const struct aql_dispatch *packet,
+                                     bool ends_batch) {
     if (PEEK(&engine_level) != ROCTERM_TIMING) return ROCTERM_COUNTED;
     if (packet->completion) return ROCTERM_OWN_SIGNAL;
     if ((packet->header & PACKET_TYPE_MASK) == PACKET_INVALID) return ROCTERM_TOO_LATE;
@@ -41,8 +42,8 @@ static enum rocterm_timing timing_of(const struct queue *queue, const struct aql
     return ends_batch || !PEEK(&queue->has_timestamps) ? ROCTERM_COUNTED : ROCTERM_IN_FLIGHT;
 }
 
-static void report(struct thread *thread, struct queue *queue, uint64_t index, const struct aql_dispatch *packet,
-                   bool ends_batch, uint64_t unrung) {
+static void report(struct thread *thread, struct queue *queue, uint64_t index,
+                   const struct aql_dispatch *packet, bool ends_batch, uint64_t unrung) {
     if (!thread->id) thread->id = syscall(SYS_gettid);
     if (!PEEK(&queue->some_kernel)) POKE(&queue->some_kernel, packet->kernel_object);
     struct rocterm_dispatch dispatch = {
@@ -56,10 +57,18 @@ static void report(struct thread *thread, struct queue *queue, uint64_t index, c
         .scratch = packet->scratch,
         .thread = thread->id,
     };
-    struct flight *flight = dispatch.timing == ROCTERM_IN_FLIGHT ? timing_attach(queue, &dispatch, packet->header) : NULL;
+    struct flight *flight =
+        dispatch.timing == ROCTERM_IN_FLIGHT ? timing_attach(queue, &dispatch, packet->header) : NULL;
     invoke(ROCTERM_DISPATCH, &dispatch);
     if (flight) timing_release(flight);
     if (PEEK(&thread_trace_is_armed)) thread_trace_launching(&dispatch, unrung);
+}
+
+/* By value, so that the caller's copy can stay in registers. */
+static void intercept(const struct rocterm_callback *interceptor, const struct queue *queue, uint64_t index,
+                      union aql_packet packet) {
+    rocterm_write_interceptor *function = (void *)interceptor->function;
+    function(&queue->shown, index, &packet, interceptor->argument);
 }
 
 /* Looks at the claim's packets before index `until`. */
@@ -76,11 +85,10 @@ static void settle(struct thread *thread, struct claim *claim, uint64_t until) {
             continue;
         }
         const struct rocterm_callback *interceptor = LOAD(&queue->interceptor);
-        if (interceptor)
-            ((rocterm_write_interceptor *)(void *)interceptor->function)(&queue->shown, index, &packet,
-                                                                         interceptor->argument);
+        if (interceptor) intercept(interceptor, queue, index, packet);
         if (is_dispatch(&packet.dispatch))
-            report(thread, queue, index, &packet.dispatch, claim->ends_in_batch && index + 1 == claim->end, first);
+            report(thread, queue, index, &packet.dispatch, claim->ends_in_batch && index + 1 == claim->end,
+                   first);
     }
     FETCH_ADD(&queue->settled, end - first);
 }
@@ -127,7 +135,8 @@ static void note_claim(struct thread *thread, struct queue *queue, uint64_t firs
         return;
     }
     if (thread->count == MOST_CLAIMS) give_up_oldest(thread);
-    thread->claims[thread->count++] = (struct claim){queue, hsa->doorbell, hsa->id, first, first + count, count > 1};
+    thread->claims[thread->count++] =
+        (struct claim){queue, hsa->doorbell, hsa->id, first, first + count, count > 1};
 }
 
 /* Gives NULL for a queue whose packets we do not look at. Reading device memory would slow every launch. */

@@ -3,7 +3,8 @@
 
 enum { PIECE_BYTES = 262144, LONGEST_URI = 16384, ATTEMPTS = 3 };
 
-_Static_assert((int)ROCTERM_TIMING == (int)RING_TIMING && (int)ROCTERM_IN_FLIGHT == (int)RING_IN_FLIGHT, "shared");
+_Static_assert((int)ROCTERM_TIMING == (int)RING_TIMING && (int)ROCTERM_IN_FLIGHT == (int)RING_IN_FLIGHT,
+               "shared");
 
 static const struct rocterm_attach_table *const attach = &rocterm_attach_table;
 
@@ -18,7 +19,7 @@ static struct {
     int attempts;
 } events;
 
-/* Reading the clock would be a third of the cost of counting, which makes do with the last timer tick's time. */
+/* The precise clock would add half to the cost of counting, which makes do with the coarse one. */
 static int64_t time_seen(enum rocterm_level held) {
     return held == ROCTERM_TIMING ? now_ns() : clock_ns(CLOCK_MONOTONIC_COARSE) + PEEK(&time_suspended);
 }
@@ -32,7 +33,8 @@ static void on_dispatch(const void *record, void *unused) {
         .queue = dispatch->queue->id,
         .index = dispatch->index,
         .kernel = dispatch->kernel_object,
-        .flight_or_time = dispatch->timing == ROCTERM_IN_FLIGHT ? dispatch->flight : (uint64_t)time_seen(held),
+        .flight_or_time =
+            dispatch->timing == ROCTERM_IN_FLIGHT ? dispatch->flight : (uint64_t)time_seen(held),
         .grid = {dispatch->grid[0], dispatch->grid[1], dispatch->grid[2]},
         .workgroup = {dispatch->workgroup[0], dispatch->workgroup[1], dispatch->workgroup[2]},
         .timing = dispatch->timing,
@@ -55,11 +57,13 @@ static void on_completion(const void *record, void *unused) {
 
 static void on_queue(enum rocterm_change change, const struct rocterm_queue *queue, void *unused) {
     (void)unused;
-    if (events.has_readers) sample_send(queue_of(queue), change == ROCTERM_ADDED ? RING_QUEUE_NEW : RING_QUEUE_DESTROYED);
+    if (events.has_readers)
+        sample_send(queue_of(queue), change == ROCTERM_ADDED ? RING_QUEUE_NEW : RING_QUEUE_DESTROYED);
 }
 
 static void announce_code(const struct rocterm_code_object *code, uint64_t elf_bytes) {
-    struct ring_code header = {code->id, code->load_base, code->load_size, elf_bytes, code->loaded_at, code->gpu};
+    struct ring_code header = {code->id,  code->load_base, code->load_size,
+                               elf_bytes, code->loaded_at, code->gpu};
     struct iovec parts[] = {{&header, sizeof header}, {(void *)code->uri, strnlen(code->uri, LONGEST_URI)}};
     ring_write_event(RING_CODE, parts, COUNT_OF(parts));
 }
@@ -69,7 +73,8 @@ static void begin_code(const struct rocterm_code_object *code, char *piece) {
     events.attempts = events.partly_sent == code->id ? events.attempts + 1 : 1;
     events.partly_sent = code->id;
     events.offset = 0;
-    if (events.attempts > ATTEMPTS || attach->lookup_memory_codeobj_data(code->id, 0, piece, PIECE_BYTES, &events.size))
+    if (events.attempts > ATTEMPTS ||
+        attach->lookup_memory_codeobj_data(code->id, 0, piece, PIECE_BYTES, &events.size))
         events.size = 0;
     announce_code(code, events.size);
 }
@@ -80,10 +85,12 @@ static bool send_code(const struct rocterm_code_object *code) {
     while (ring_has_room()) {
         uint64_t size;
         if (events.partly_sent != code->id ||
-            attach->lookup_memory_codeobj_data(code->id, events.offset, piece, PIECE_BYTES, &size) || size != events.size)
+            attach->lookup_memory_codeobj_data(code->id, events.offset, piece, PIECE_BYTES, &size) ||
+            size != events.size)
             begin_code(code, piece);
         struct ring_code_bytes header = {code->id, events.offset};
-        struct iovec parts[] = {{&header, sizeof header}, {piece, SMALLER(events.size - events.offset, sizeof piece)}};
+        struct iovec parts[] = {{&header, sizeof header},
+                                {piece, SMALLER(events.size - events.offset, sizeof piece)}};
         if (events.size) ring_write_event(RING_CODE_BYTES, parts, COUNT_OF(parts));
         events.offset += parts[1].iov_len;
         if (events.offset == events.size) return true;

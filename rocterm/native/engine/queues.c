@@ -19,7 +19,8 @@ static bool is_in_device_memory(const void *pointer) {
 
 static uint64_t agent_of(struct aql_queue *hsa) {
     uint64_t agent;
-    return runtime.queue_get_info && !runtime.queue_get_info(hsa, QUEUE_AGENT, &agent) ? agent : runtime_only_gpu();
+    return runtime.queue_get_info && !runtime.queue_get_info(hsa, QUEUE_AGENT, &agent) ? agent
+                                                                                       : runtime_only_gpu();
 }
 
 /* Threads that race to add one queue all try the same free entry first, so only one of them wins. */
@@ -97,7 +98,8 @@ static void tend(struct queue *queue) {
     }
     if (PEEK(&engine_level) == ROCTERM_TIMING && !queue->has_timestamps && !queue->in_device_memory) {
         bool has_timestamps = LOAD(&queue->hsa->properties) & QUEUE_PROFILING;
-        POKE(&queue->has_timestamps, has_timestamps || runtime.set_profiler_enabled(queue->hsa, true) == STATUS_OK);
+        POKE(&queue->has_timestamps,
+             has_timestamps || runtime.set_profiler_enabled(queue->hsa, true) == STATUS_OK);
     }
     announce(queue);
 }

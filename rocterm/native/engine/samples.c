@@ -1,10 +1,10 @@
-/* Tells the viewers of each queue: its indices, the packets at its head, and how much of it we have not seen. */
+/* Tells the viewers of each queue: its indices, the packets at its head, and how many went unseen. */
 #include "engine.h"
 
 #define INTERVAL (90 * MILLISECOND) /* a little under the longest sleep with viewers */
 #define STILL_AFTER (500 * MILLISECOND)
 
-/* What a moving queue holds is stale at once. Of a stuck one, a viewer wants enough to say what it waits for. */
+/* What a moving queue holds is stale at once. Of a stuck one, we send enough to say what it waits for. */
 enum { PACKETS_IF_MOVING = 8, PACKETS_IF_STILL = 128, SIGNALS_IN_PACKET = 6 };
 
 static union aql_packet packets[1 + PACKETS_IF_STILL];
@@ -88,11 +88,12 @@ static void send(struct queue *queue, struct ring_queue sample) {
 
 void sample_send(struct queue *queue, uint32_t flags) { send(queue, look_at(queue, flags)); }
 
-/* A signal's value can change while the indices do not, so a queue that has not moved is sent now and then. */
+/* A signal's value can change while the indices do not, so a still queue is sent now and then too. */
 static bool is_news(const struct queue *queue, const struct ring_queue *sample, int64_t now) {
     const struct sampling *sampling = &queue->sampling;
     if (memcmp(sample, &sampling->last, sizeof *sample)) return true;
-    bool may_be_waiting = sample->read_index < sample->write_index || now - sampling->moved_at < 2 * STILL_AFTER;
+    bool may_be_waiting =
+        sample->read_index < sample->write_index || now - sampling->moved_at < 2 * STILL_AFTER;
     return now - sampling->sent_at > (may_be_waiting ? STILL_AFTER : 4 * STILL_AFTER);
 }
 

@@ -2,7 +2,7 @@
  *
  * The GPU may have copied a packet before our signal went in, and then the signal never fires. It is used
  * again only once it has fired, or once a later packet that waits for all earlier ones has. The read index
- * proves nothing. A signal that may still be in some packet is retired: left allocated, and never used again. */
+ * proves nothing. A signal that may still be in some packet is retired: never freed or used again. */
 #include "engine.h"
 
 enum {
@@ -111,7 +111,8 @@ static bool give_new_signal(struct flight *flight) {
 void timing_stock_signals(void) {
     if (!pool.ticks_per_second) runtime.system_get_info(SYSTEM_TIMESTAMP_FREQUENCY, &pool.ticks_per_second);
     if (!pool.ticks_per_second) return;
-    while (back - LOAD(&front) < STOCK && pool.flights < MOST_FLIGHTS && give_new_signal(&flights[pool.flights]))
+    while (back - LOAD(&front) < STOCK && pool.flights < MOST_FLIGHTS &&
+           give_new_signal(&flights[pool.flights]))
         pool.flights++;
 }
 

@@ -37,9 +37,10 @@ static enum outcome wait_at_gap(struct ring_cursor *cursor, const uint64_t *writ
     return now_ns() - cursor->gap_since > GAP_PATIENCE ? SKIPPED : NOT_YET;
 }
 
-static inline enum outcome read_record(struct ring_cursor *cursor, const void *records, const uint64_t *written,
-                                       bool last, void *copy, size_t size) {
-    const record_word *from = (const record_word *)((const char *)records + cursor->position % RING_RECORDS * size);
+static inline enum outcome read_record(struct ring_cursor *cursor, const void *records,
+                                       const uint64_t *written, bool last, void *copy, size_t size) {
+    const record_word *from =
+        (const record_word *)((const char *)records + cursor->position % RING_RECORDS * size);
     record_word *to = copy;
     uint32_t stamp = stamp_for(cursor->position);
     for (size_t word = 0; word < size / sizeof *to; word++) to[word] = LOAD(&from[word]);
@@ -49,7 +50,9 @@ static inline enum outcome read_record(struct ring_cursor *cursor, const void *r
     return outcome;
 }
 
-static uint16_t known_timing(uint32_t timing) { return timing <= ROCTERM_COUNTED ? timing : ROCTERM_BAD_CLOCK; }
+static uint16_t known_timing(uint32_t timing) {
+    return timing <= ROCTERM_COUNTED ? timing : ROCTERM_BAD_CLOCK;
+}
 
 static void hold(struct ring_dispatch *held, const struct ring_launch *launch) {
     held->start = held->end = launch->flight_or_time;
@@ -113,7 +116,8 @@ void ring_read_endings(struct ring_joiner *joiner, uint64_t until, bool last) {
     bool lost_some = catch_up(cursor, until);
     uint32_t mask = index_flights(joiner);
     while (is_before(cursor, until)) {
-        enum outcome outcome = read_record(cursor, ring->endings, &ring->endings_written, last, &ending, sizeof ending);
+        enum outcome outcome =
+            read_record(cursor, ring->endings, &ring->endings_written, last, &ending, sizeof ending);
         if (outcome == NOT_YET) break;
         if (outcome == READ) land(joiner, mask, &ending);
         lost_some |= outcome == SKIPPED && !last;

@@ -12,6 +12,7 @@ static inline void write_record(void *slot, const void *record, size_t size, uin
     const record_word *from = record;
     record_word *to = slot;
     POKE((record_stamp *)slot, 0);
+#pragma GCC unroll 8
     for (size_t word = 1; word < size / sizeof *to; word++) STORE(&to[word], from[word]);
     STORE(to, (from[0] & ~(uint64_t)UINT32_MAX) | stamp_for(position));
 }

@@ -48,7 +48,9 @@ static inline void futex_wait(uint32_t *word, uint32_t unchanged, int64_t ns) {
     syscall(SYS_futex, word, FUTEX_WAIT, unchanged, &(struct timespec){ns / SECOND, ns % SECOND}, NULL, 0);
 }
 
-static inline void futex_wake(uint32_t *word) { syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0); }
+static inline void futex_wake(uint32_t *word) {
+    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
 
 /* Wakes the writer's thread. It has served the call once `calls_served` reaches the result. */
 static inline uint32_t call_writer(struct ring *ring) {
@@ -57,8 +59,8 @@ static inline uint32_t call_writer(struct ring *ring) {
     return call;
 }
 
-static inline bool mailbox_put(struct ring_mailbox *box, uint64_t conversation, uint32_t kind, const void *bytes,
-                               uint32_t size) {
+static inline bool mailbox_put(struct ring_mailbox *box, uint64_t conversation, uint32_t kind,
+                               const void *bytes, uint32_t size) {
     if (LOAD(&box->conversation) || size > RING_MESSAGE_BYTES) return false;
     box->kind = kind;
     box->size = size;
@@ -68,7 +70,8 @@ static inline bool mailbox_put(struct ring_mailbox *box, uint64_t conversation, 
 }
 
 /* Gives the message's size, or -1. One that is left over from an earlier conversation is thrown away. */
-static inline int64_t mailbox_take(struct ring_mailbox *box, uint64_t conversation, uint32_t *kind, void *bytes) {
+static inline int64_t mailbox_take(struct ring_mailbox *box, uint64_t conversation, uint32_t *kind,
+                                   void *bytes) {
     uint64_t held = LOAD(&box->conversation);
     if (!held || held > conversation) return -1;
     uint32_t size = PEEK(&box->size);

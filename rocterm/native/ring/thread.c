@@ -69,7 +69,8 @@ static void *serve(void *function) {
             STORE(&ring->calls_served, calls);
             futex_wake(&ring->calls_served);
         }
-        futex_wait(&ring->calls, calls, audience.present ? SMALLER(sleep_ns, LONGEST_SLEEP_WITH_VIEWERS) : sleep_ns);
+        futex_wait(&ring->calls, calls,
+                   audience.present ? SMALLER(sleep_ns, LONGEST_SLEEP_WITH_VIEWERS) : sleep_ns);
     }
     return NULL;
 }

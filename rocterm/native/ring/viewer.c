@@ -5,7 +5,9 @@
 #include "viewer.h"
 #pragma GCC visibility pop
 
-static struct ring_seat *seat_of(const struct ring_viewer *viewer) { return &viewer->ring->seats[viewer->seat]; }
+static struct ring_seat *seat_of(const struct ring_viewer *viewer) {
+    return &viewer->ring->seats[viewer->seat];
+}
 
 static bool take_seat(struct ring_viewer *viewer, uint64_t owner) {
     for (uint32_t number = 0; number < RING_VIEWERS; number++) {
@@ -83,7 +85,9 @@ uint64_t ring_open_channel(struct ring_viewer *viewer) {
     return SWAP_IF(&ring->channel_owner, 0, viewer->name) ? FETCH_ADD(&ring->conversation, 1) + 1 : 0;
 }
 
-bool ring_holds_channel(struct ring_viewer *viewer) { return LOAD(&viewer->ring->channel_owner) == viewer->name; }
+bool ring_holds_channel(struct ring_viewer *viewer) {
+    return LOAD(&viewer->ring->channel_owner) == viewer->name;
+}
 
 void ring_close_channel(struct ring_viewer *viewer) {
     if (SWAP_IF(&viewer->ring->channel_owner, viewer->name, 0)) call_writer(viewer->ring);

@@ -9,7 +9,7 @@ struct ring_viewer {
     uint64_t events_read;
 };
 
-/* Takes a seat if it has none, and tells the writer that it is alive and what it wants. False if all are taken. */
+/* Tells the writer that it is alive and what it wants. False if it has no seat and none is free. */
 bool ring_beat(struct ring_viewer *viewer);
 bool ring_take_handed_seat(struct ring_viewer *viewer);
 void ring_leave(struct ring_viewer *viewer);
@@ -61,7 +61,7 @@ uint32_t ring_read_launches(struct ring_joiner *joiner, uint64_t until, bool las
                             uint64_t *queues);
 /* The launches that these end must have been read. */
 void ring_read_endings(struct ring_joiner *joiner, uint64_t until, bool last);
-/* Moves what is ready to `ready`, which has room for `count`, and gives how many. With `last`, that is all. */
+/* Moves what is ready to `ready`, which has room for `count`, and gives how many. With `last`, all is. */
 uint32_t ring_take_ready(struct ring_joiner *joiner, bool last, struct ring_dispatch *ready);
 
 /* Gives the conversation's number, or 0 if another viewer holds the channel. */

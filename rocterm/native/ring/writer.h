@@ -1,6 +1,6 @@
 /* The target's side of the ring. It knows nothing of any GPU runtime. There is one ring in a process.
  *
- * Only the ring_write functions need a viewer; they do nothing where there is no ring, as in a forked child. */
+ * Where there is none, as in a forked child, writing does nothing. */
 #pragma once
 
 #include <sys/uio.h>
@@ -31,7 +31,7 @@ void ring_write_ending(const struct ring_ending *ending);
 
 /* The body is the parts joined, RING_MAX_EVENT_BYTES at most. Takes a lock. */
 void ring_write_event(uint32_t kind, const struct iovec *parts, int count);
-/* Whether an event of the largest size would overwrite nothing unread. Ask before writing one that can wait. */
+/* Whether the largest event would overwrite nothing unread. Ask before writing one that can wait. */
 bool ring_has_room(void);
 /* While this is set, viewers put off naming kernels. */
 void ring_set_code_is_owed(bool owed);

@@ -10,7 +10,8 @@
 
 enum { SLOT_INTERCEPT_CREATE = 37, SLOT_INTERCEPT_REGISTER = 38, SLOTS_ADDED_IN_VERSION_2 = 2 };
 
-typedef int create_queue(uint64_t, uint32_t, uint32_t, void *, void *, uint32_t, uint32_t, struct aql_queue **);
+typedef int create_queue(uint64_t, uint32_t, uint32_t, void *, void *, uint32_t, uint32_t,
+                         struct aql_queue **);
 typedef void write_packets(const void *packets, uint64_t count);
 
 static void (*next_store)(struct aql_signal *, int64_t);
@@ -28,8 +29,8 @@ static void pass_on(const void *packets, uint64_t count, uint64_t index, void *u
     write(packets, count);
 }
 
-static int create(uint64_t agent, uint32_t size, uint32_t type, void *on_error, void *argument, uint32_t scratch,
-                  uint32_t lds, struct aql_queue **queue) {
+static int create(uint64_t agent, uint32_t size, uint32_t type, void *on_error, void *argument,
+                  uint32_t scratch, uint32_t lds, struct aql_queue **queue) {
     int status = intercept_create(agent, size, type, on_error, argument, scratch, lds, queue);
     return status ? status : intercept_register(*queue, pass_on, NULL);
 }

@@ -37,7 +37,8 @@ static inline void start_gpu(void) {
 }
 
 static inline hsa_queue_t *new_queue(uint32_t size) {
-    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER; /* ROCr 6.3 has a race of its own here */
+    /* ROCr 6.3 has a race of its own here. */
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     hsa_queue_t *queue;
     pthread_mutex_lock(&one_at_a_time);
     CHECK(hsa_queue_create(gpu, size, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &queue));
@@ -45,7 +46,7 @@ static inline hsa_queue_t *new_queue(uint32_t size) {
     return queue;
 }
 
-/* Its LDS size is a serial number. Plain stores, as a program makes them; the GPU orders them, unseen by TSan. */
+/* Its LDS size is a serial number. It is the GPU that orders these stores, and TSan cannot see that. */
 __attribute__((no_sanitize("thread"))) static inline void fill(hsa_queue_t *queue, uint64_t index,
                                                                hsa_signal_t completion) {
     while (index - hsa_queue_load_read_index_scacquire(queue) >= queue->size) usleep(50);
@@ -69,11 +70,13 @@ static inline void launch(hsa_queue_t *queue) {
 }
 
 static inline void drain(hsa_queue_t *queue) {
-    while (hsa_queue_load_read_index_scacquire(queue) < hsa_queue_load_write_index_scacquire(queue)) usleep(100);
+    while (hsa_queue_load_read_index_scacquire(queue) < hsa_queue_load_write_index_scacquire(queue))
+        usleep(100);
 }
 
 static inline void run_threads(int count, void *(*work)(void *)) {
     pthread_t threads[count];
-    for (long number = 0; number < count; number++) CHECK(pthread_create(&threads[number], NULL, work, (void *)number));
+    for (long number = 0; number < count; number++)
+        CHECK(pthread_create(&threads[number], NULL, work, (void *)number));
     for (int number = 0; number < count; number++) CHECK(pthread_join(threads[number], NULL));
 }

@@ -1,5 +1,5 @@
-/* The ring's writer with no GPU runtime. It answers each request with its bytes reversed, and prints a line when
- * it is ready and when a conversation is over. It ends when its input does. */
+/* The ring's writer with no GPU runtime. It answers each request with its bytes reversed, and prints a line
+ * when it is ready and when a conversation is over. It ends when its input does. */
 #include <stdio.h>
 
 #include "writer.h"
