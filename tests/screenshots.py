@@ -44,6 +44,16 @@ def one_process():
         shoot(terminal, "kernel", "A kernel's details", "Occupancy", theme_name=theme.LIGHT)
 
 
+def instruction_trace():
+    with demo(size=(132, 36)) as terminal:
+        terminal.sees("gemm")
+        terminal.press("a")
+        terminal.sees("--target-cu")
+        terminal.press("Enter")
+        shoot(terminal, "att", "Where a GEMM's cycles go, on the simulated GPU", "waits for")
+        terminal.press("Escape")
+
+
 def hung_job():
     with demo("--ranks", "4", "--hang", size=(120, 28)) as terminal:
         shoot(terminal, "ranks", "The rank that never entered the collective", "differs", "3 others")
@@ -52,4 +62,5 @@ def hung_job():
 conda_runtime()  # fetches it, if need be, where the progress can be seen
 FOLDER.mkdir(exist_ok=True)
 one_process()
+instruction_trace()
 hung_job()

@@ -1,5 +1,7 @@
 """Says why a trace is empty or partial, and which setting to change."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rocterm.att.decoder import INFO_DATA_LOST, INFO_STITCH_INCOMPLETE, INFO_WAVE_INCOMPLETE, STARTS, Decoder
@@ -7,7 +9,7 @@ from rocterm.att.program import Program
 from rocterm.att.results import Listing
 from rocterm.att.tally import Tally
 from rocterm.model import units
-from rocterm.model.capture import Capture
+from rocterm.model.capture import Capture, CaptureRequest
 
 MOST_NAMED = 3
 _INFOS = {
@@ -78,3 +80,12 @@ def warnings_for(
         _INFOS.get(info) or f"The decoder says: {decoder.describe(info)}"
         for info in sorted(tally.infos - told)
     ]
+
+
+def shortfall(request: CaptureRequest, captures: Sequence[Capture]) -> str | None:
+    if not 0 < len(captures) < request.launch_count:
+        return None
+    return (
+        f"The capture ended with {len(captures):,} of the {request.launch_count:,} traces asked for. "
+        "If the kernel is launched seldom, raise --timeout."
+    )

@@ -19,7 +19,7 @@ from rocterm.native.channel import Channel
 from rocterm.native.ring import Ring
 
 SECONDS_BETWEEN_LOOKS = 0.05
-SECONDS_FOR_FRAME = 1
+SECONDS_FOR_FRAME = 3
 SECONDS_OF_GRACE = 15  # after the engine should have given up by itself
 MOST_KEPT_BYTES = 8 << 30
 
@@ -69,9 +69,9 @@ class _Capturer:
 
     def _follow(self, cancelled: threading.Event) -> None:
         request, targets = self._request, self._targets
-        wanted = len({number for first, last in request.launches for number in range(first, last + 1)})
+        wanted = request.launch_count
         patience = request.timeout_seconds + LONGEST_WINDOW_SECONDS + SECONDS_OF_GRACE
-        targets.update(self._frame())
+        targets.update(self._frame_once(lambda frame: bool(frame.code_objects and frame.queues)))
         self._link.arm(targets.kernels, targets.code)
         heard_at = time.monotonic()
         while len(self._kept) < wanted and self._misses < request.attempts and not cancelled.is_set():
@@ -100,9 +100,8 @@ class _Capturer:
         with contextlib.suppress(RoctermError):  # what cannot be decoded here may be on another machine
             analysis = self._analyse(taken)
             hit = hit and analysis.hit_its_kernel
-            used = set(analysis.listing.rows["code_object"].tolist()) | {
-                self._targets.ever[window.kernel].code.id
-            }
+            used = set(analysis.listing.rows["code_object"].tolist())
+            used.add(self._targets.ever[window.kernel].code.id)
             taken = replace(taken, code=tuple(code for code in taken.code if code.id in used))
         if hit:
             self._kept.append(taken)
@@ -113,21 +112,23 @@ class _Capturer:
         if self._misses < self._request.attempts:
             self._link.try_again(self._misses)
 
-    def _frame_after(self, moment: int) -> Frame:
-        """So that it knows of the code that came and went while the trace was on."""
+    def _frame_once(self, is_ready: Callable[[Frame], bool]) -> Frame:
         deadline = time.monotonic() + SECONDS_FOR_FRAME
-        while (frame := self._frame()).time < moment and time.monotonic() < deadline:
+        while not is_ready(frame := self._frame()) and time.monotonic() < deadline:
             time.sleep(0.01)
         return frame
 
     def _capture_of(self, window: Window) -> Capture:
         if not (wanted := self._targets.ever.get(window.kernel)):
             raise self._link.nonsense()
-        frame = self._frame_after(window.closed_at)
+        frame = self._frame_once(lambda frame: frame.time >= window.closed_at or frame.status.ended)
+        # A framework loads gigabytes of code that it never launches.
+        launched = {kernel.code_object for kernel in frame.kernels} | {wanted.code.id}
         present = [
             code
             for code in frame.code_objects
-            if code.gpu == window.gpu
+            if code.id in launched
+            and code.gpu == window.gpu
             and (code.loaded_at or 0) <= window.closed_at
             and (code.unloaded_at or window.opened_at) >= window.opened_at
         ]

@@ -34,7 +34,7 @@ _PROBLEMS = {
     ),
     wire.TRACE_OLD_LIBRARY: (
         "The ROCm in process {pid} is too old for instruction traces: it lacks {text}.",
-        "Run the job on ROCm 7 or later.",
+        "Run the job on a newer ROCm.",
     ),
     wire.TRACE_NO_SUCH_GPU: ("Process {pid} has no GPU {gpu}.", "Give --gpu one that it uses."),
     wire.TRACE_UNSUPPORTED_GPU: (

@@ -100,7 +100,7 @@ def check_request(request: CaptureRequest) -> None:
             raise RoctermError(f"The request's {setting.field} is out of range.", str(error)) from None
     if request.attempts < 1:
         raise RoctermError("The request allows no attempts.", "Give 1 or more.")
-    if sum(last - first + 1 for first, last in request.launches) > MOST_TRACES:
+    if request.launch_count > MOST_TRACES:
         raise RoctermError(
             f"Each launch gets a trace of its own, and {MOST_TRACES:,} is the most.", "Narrow --range."
         )

@@ -10,10 +10,11 @@ from typing import Any
 
 import click
 
+from rocterm.att.advice import shortfall
 from rocterm.att.folder import write_folder
 from rocterm.att.report import trace_json, trace_text
 from rocterm.att.results import Analysis
-from rocterm.att.settings import SETTINGS, Setting
+from rocterm.att.settings import SETTINGS, Setting, check_request
 from rocterm.cli.messages import say
 from rocterm.cli.screen import PID, decoder_option
 from rocterm.model import units
@@ -122,8 +123,12 @@ def command(pid: int, output: Path, as_json: bool, decoder: Path | None, **setti
     """
     pid = _one_process(pid)
     write_folder(output, [])  # refuses now, and not after the capture
+    request = CaptureRequest(**settings)
+    check_request(request)
     with Session.attach(pid, decoder=decoder) as session:
-        captures = _capture(session, CaptureRequest(**settings))
+        captures = _capture(session, request)
+    if warning := shortfall(request, captures):
+        say(warning)
     if not captures:
         raise RoctermError("Nothing was captured.", "Run it again, and let it wait for the kernel.")
     traces = _decode(session, captures)

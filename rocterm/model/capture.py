@@ -18,6 +18,14 @@ class CaptureRequest:
     shader_engine_mask: int = 0x1
     buffer_bytes: int = 96 << 20
 
+    @property
+    def launch_count(self) -> int:
+        count = counted_through = 0
+        for first, last in sorted(self.launches):
+            count += max(last - max(first - 1, counted_through), 0)
+            counted_through = max(counted_through, last)
+        return count
+
 
 @dataclass(frozen=True)
 class TracedCode:

@@ -11,7 +11,6 @@ from rocterm.process.handle import Process
 PAGE = 4096
 MAX_RUNTIMES = 4
 KFD_GPU_ID_SHIFT = 46  # in the offset at which a GPU's doorbells are mapped
-VIRTUAL_DOORBELL_BYTES = 8192  # for each GPU, as in demo/vgpu/vgpu.h
 
 # A big job has thousands of mappings, and parsing them all would be most of the viewer's work.
 _WRITABLE = re.compile(rb"\n(\w+)-(\w+) rw-[ps] \w+ \S+ \d+ +(\S*/dev/dri/renderD.*)?(?=\n)")
@@ -59,7 +58,7 @@ class MemoryMap:
             return None
         _, _, offset, virtual, minor = self._devices[place - 1].groups()
         if virtual:
-            return int(minor) - FIRST_RENDER_MINOR if minor else int(offset, 16) // VIRTUAL_DOORBELL_BYTES
+            return int(minor) - FIRST_RENDER_MINOR if minor else int(offset, 16) >> KFD_GPU_ID_SHIFT
         if minor:
             return next((node.index for node in self._nodes if node.render_minor == int(minor)), None)
         gpu_id = int(offset, 16) >> KFD_GPU_ID_SHIFT & 0xFFFF

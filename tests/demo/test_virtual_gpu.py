@@ -67,3 +67,16 @@ def test_a_scripted_target_passes_on_its_output_and_status(runtime):
     command = target_command(runtime, step.memset(), step.sync(), step.say("done"), step.exit(4))
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, result.stdout, result.stderr) == (4, "done\n", "")
+
+
+def test_a_gpu_other_than_the_first_works(start_target):
+    target = start_target(env={"VGPU_COUNT": "2"}, init=False)
+    target.init(gpu=1)
+    target.memset()
+    target.load(memory=True)
+    target.launch("gamma")
+    target.sync()
+    before = target.dispatches()
+    target.launch("gamma", count=3)
+    target.sync()
+    assert target.dispatches() == before + 3

@@ -14,7 +14,8 @@
 enum { FETCH_AHEAD = 64 };
 enum { GAP_NS = 500 };                                   /* between packets that run back to back */
 enum { SHORTEST_NAP_NS = 20000, LONGEST_NAP_NS = 5000000 };
-enum { EAGER_SPIN_NS = 1000000, LOST_DOORBELL_NS = 50000000 };
+enum { EAGER_SPIN_NS = 1000000 };
+enum { LOST_DOORBELL_NS = 600000000 }; /* longer than a capture holds a launch */
 
 struct fetched {
     union packet packet;
@@ -66,7 +67,7 @@ static void answer_doorbell(struct processor *self) {
         if (rung != NOT_RUNG) self->announced = written;
     } else if (rung != NOT_RUNG) {
         if (rung >= self->next) self->announced = rung + 1;
-    } else if (now() - self->caught_up_at > LOST_DOORBELL_NS && now() - self->last_end > LOST_DOORBELL_NS) {
+    } else if (now() - self->caught_up_at > LOST_DOORBELL_NS) {
         self->announced = written; /* producers ring out of order, and a lower value can hide a higher */
     }
     self->announced_at = now();
@@ -186,15 +187,15 @@ int create_queue(struct kfd_create_queue *args) {
     uint32_t id = 0, gpu = args->gpu_id - FIRST_GPU_ID;
     /* SDMA engines are advertised, since ROCr divides by their number, but their queues are refused.
      * ROCr then falls back to its copy kernels. */
-    if (args->type != KFD_QUEUE_COMPUTE_AQL || gpu >= MAX_GPUS) return EINVAL;
+    if (args->type != KFD_QUEUE_COMPUTE_AQL || gpu >= (uint32_t)settings()->gpus) return EINVAL;
     int error = ENOMEM;
     pthread_mutex_lock(&lock);
     while (id < MAX_QUEUES && queues[id].shared) id++;
     if (id < MAX_QUEUES) {
         args->queue_id = id;
-        args->doorbell_offset = gpu * DOORBELL_BYTES_PER_GPU + id * sizeof(uint64_t);
+        args->doorbell_offset = ((uint64_t)gpu << DOORBELL_GPU_SHIFT) + id * sizeof(uint64_t);
         void *shared = POINTER(args->read_pointer - offsetof(struct amd_queue, read_index));
-        queues[id] = (struct queue){shared, doorbell_at(args->doorbell_offset), .gpu = gpu};
+        queues[id] = (struct queue){shared, doorbell_of(gpu, id), .gpu = gpu};
         *queues[id].doorbell = NOT_RUNG;
         if ((error = start_thread(&queues[id]))) queues[id].shared = NULL;
     }

@@ -14,11 +14,11 @@
 #define FILE_BYTES (1ll << 50) /* so large that mmap offsets never need to be reused */
 
 static int kfd = -1, render_files[MAX_GPUS];
-static char *doorbells; /* our view of the start of the kfd file */
+static uint64_t *doorbells[MAX_GPUS]; /* our own views of them, in the kfd file */
 
 bool is_kfd(int fd) { return fd == kfd; }
 int render_file(int gpu) { return render_files[gpu]; }
-uint64_t *doorbell_at(uint64_t offset) { return (uint64_t *)(doorbells + offset); }
+uint64_t *doorbell_of(int gpu, uint32_t queue) { return &doorbells[gpu][queue]; }
 
 static int sparse_file(const char *name) {
     int fd = memfd_create(name, MFD_CLOEXEC);
@@ -29,8 +29,11 @@ static int sparse_file(const char *name) {
 
 static int open_kfd(void) {
     kfd = sparse_file("/dev/kfd");
-    doorbells = mmap(NULL, MAX_GPUS * DOORBELL_BYTES_PER_GPU, PROT_READ | PROT_WRITE, MAP_SHARED, kfd, 0);
-    return doorbells == MAP_FAILED ? -1 : kfd;
+    for (off_t gpu = 0; gpu < settings()->gpus; gpu++) {
+        doorbells[gpu] = mmap(NULL, DOORBELL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, kfd, gpu << DOORBELL_GPU_SHIFT);
+        if (doorbells[gpu] == MAP_FAILED) return -1;
+    }
+    return kfd;
 }
 
 EXPORT int drmOpenRender(int minor) {

@@ -29,7 +29,7 @@ void *cpu_view(uint64_t address) {
 }
 
 int allocate_memory(struct kfd_allocate *args) {
-    static uint64_t next_offset = MAX_GPUS * DOORBELL_BYTES_PER_GPU;
+    static uint64_t next_offset = DOORBELL_BYTES;
     struct buffer *buffer = malloc(sizeof *buffer);
     if (!buffer) return ENOMEM;
     pthread_mutex_lock(&lock);

@@ -30,7 +30,8 @@
     })
 
 enum { MAX_GPUS = 8, MAX_QUEUES = 1024, FIRST_GPU_ID = 1000, FIRST_RENDER_MINOR = 128, NS_PER_TICK = 10 };
-enum { DOORBELL_BYTES_PER_GPU = MAX_QUEUES * 8 };
+/* As with the real driver, the GPU is in an offset's high bits. ROCm 5.2 takes all the low 32 as the doorbell's. */
+enum { DOORBELL_GPU_SHIFT = 46, DOORBELL_BYTES = MAX_QUEUES * 8 };
 #define VRAM_BYTES (192ull << 30)
 
 /* settings.c */
@@ -70,7 +71,7 @@ static inline struct timespec to_timespec(uint64_t ns) {
 /* devices.c */
 bool is_kfd(int fd);
 int render_file(int gpu);
-uint64_t *doorbell_at(uint64_t offset);
+uint64_t *doorbell_of(int gpu, uint32_t queue);
 
 /* The ioctl handlers below return 0 or an errno. */
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from textual.app import App
 
+from rocterm.att.advice import shortfall
 from rocterm.att.listing import list_kernel
 from rocterm.att.results import Analysis, Listing
 from rocterm.model.capture import Capture, CaptureRequest
@@ -91,6 +92,8 @@ def capture_kernel(app: App[Any], session: Session, frame: Frame, kernel: Kernel
 
     def capture(progress: Callable[[str], None], cancelled: threading.Event) -> Analysis | list[Capture]:
         captures = session.capture(frame.process, request, progress, cancelled)
+        if warning := shortfall(request, captures):
+            app.notify(warning, severity="warning")
         if len(captures) != 1:
             return captures
         progress(DECODING[0])

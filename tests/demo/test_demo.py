@@ -1,0 +1,59 @@
+"""`rocterm demo`, in a real terminal."""
+
+import contextlib
+
+import psutil
+
+from tests.support.cli import json_of
+from tests.support.gpu import one_runtime
+from tests.support.terminal import ROCTERM, Terminal
+from tests.support.waiting import wait_until
+
+GEMM_STEPS = 64  # of the loop in kernels/model.hip
+
+
+@contextlib.contextmanager
+def demo(*options, cwd=None):
+    """On leaving, it is quit, and must take its job with it."""
+    with Terminal(ROCTERM, "demo", "-i", 0.2, *options, size=(140, 36), cwd=cwd) as terminal:
+        yield terminal
+        started = psutil.Process(int(terminal.state("pane_pid"))).children(recursive=True)
+        terminal.press("C-c")
+        terminal.sees("[exit 0] restored")
+        wait_until(lambda: all(map(has_gone, started)), "the job to end")
+
+
+def has_gone(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@one_runtime
+def test_a_traces_a_gemm_and_the_snapshot_holds_it(runtime, tmp_path):
+    with demo(cwd=tmp_path) as terminal:
+        terminal.sees("TRACE", "SIMULATED", "gemm", "flash_backward")
+        terminal.press("/", "gemm", "Enter")
+        terminal.sees("gemm", without=["flash_backward"])
+        terminal.press("a")
+        terminal.sees("--target-cu")
+        terminal.press("Enter")
+        terminal.sees("SIMULATED", "s_waitcnt vmcnt(0)", "waits for", "global_load", "matrix", "model.hip:")
+        terminal.press("Escape")
+        terminal.sees("Queues")
+        terminal.press("e")
+        terminal.sees(".db")
+        terminal.press("Enter")
+        terminal.sees("Saved")
+
+    [trace] = json_of("report", *tmp_path.glob("*.db"))["traces"]
+    assert trace["simulated"]
+    matrix = [row for row in trace["instructions"] if row["text"].startswith("v_mfma")]
+    assert any(row["stall"] for row in matrix)
+    assert matrix[0]["hitcount"] % GEMM_STEPS == 0 < matrix[0]["hitcount"]
+
+
+@one_runtime
+def test_the_rank_that_never_entered_the_collective_is_found(runtime):
+    with demo("--ranks", 4, "--hang") as terminal:
+        terminal.sees("rank 2 differs", "3 others", "ncclDevKernel_Generic", timeout=90)
