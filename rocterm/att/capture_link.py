@@ -22,9 +22,14 @@ LONGEST_WINDOW_SECONDS = 10
 ENGINE_NUMBER_BYTES = 4
 MOST_ENGINES = 32
 
-# For each try: how many packets ahead of the kernel the trace starts, and the seconds that it outlasts an
-# untimed one by.
-TRIES = ((0, 0.002), (1, 0.01), (8, 0.05), (64, 0.25), (1 << 32, 1.0))
+# Each try covers more around the kernel than the one before. See struct trace_retry.
+TRIES = (
+    {"lead": 0, "linger_ns": 2_000_000},
+    {"lead": 1, "linger_ns": 10_000_000},
+    {"lead": 16, "linger_ns": 50_000_000},
+    {"lead": 256, "linger_ns": 250_000_000},
+    {"lead": 1 << 32, "linger_ns": 1_000_000_000, "at_once": True},
+)
 
 LIBRARY = "libhsa-amd-aqlprofile64.so"
 _PROBLEMS = {
@@ -110,7 +115,7 @@ class Link:
         plan = {
             "patience_ns": _ns(request.timeout_seconds),
             "longest_window_ns": _ns(min(request.timeout_seconds, LONGEST_WINDOW_SECONDS)),
-            "first_try": _timing(0),
+            "first_try": TRIES[0],
             "consecutive": request.consecutive,
             "range_count": len(request.launches),
             "ranges": request.launches,
@@ -124,7 +129,7 @@ class Link:
         self._send(wire.TRACE_ARM, "trace_plan", plan)
 
     def try_again(self, misses: int) -> None:
-        self._send(wire.TRACE_AGAIN, "trace_retry", _timing(misses))
+        self._send(wire.TRACE_AGAIN, "trace_retry", TRIES[min(misses, len(TRIES) - 1)])
 
     def _send(self, kind: int, struct: str, fields: object) -> None:
         self._channel.send(kind, bytes(ffi.buffer(ffi.new(f"struct {struct} *", fields))))
@@ -185,8 +190,3 @@ class Link:
 
 def _ns(seconds: float) -> int:
     return round(seconds * 1e9)
-
-
-def _timing(misses: int) -> tuple[int, int]:
-    lead, linger = TRIES[min(misses, len(TRIES) - 1)]
-    return lead, _ns(linger)

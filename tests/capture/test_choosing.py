@@ -102,6 +102,15 @@ def test_a_gpu_that_does_not_wait_for_the_doorbell_is_caught_at_a_later_try(benc
     assert job.waves(capture)["alpha"] == 1
 
 
+@one_runtime
+def test_a_short_kernel_that_runs_before_its_doorbell_is_caught_by_the_last_try(bench):
+    job = bench({"VGPU_FETCH": "2"})
+    future = job.arm(target_cu=0)
+    job.target.keep_launching(["alpha"], ns=1000, burst=1, pause=0.0005)
+    [capture] = future.result()
+    assert job.waves(capture)["alpha"] >= 1
+
+
 def test_a_kernel_in_a_graph_is_traced(bench):
     job = bench()
     future = job.arm(shader_engine_mask=1, target_cu=0)

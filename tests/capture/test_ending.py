@@ -122,7 +122,11 @@ def test_the_engine_refuses_a_request_that_makes_no_sense(bench):
     allocated = job.target.usage()[1]
     too_many = b"\xff" * ffi.sizeof("struct trace_plan")
     with Process(job.target.pid) as process, connect(process) as ring:
-        for request in (wire.TRACE_ARM, b"short"), (wire.TRACE_ARM, too_many), (wire.TRACE_AGAIN, bytes(16)):
+        for request in (
+            (wire.TRACE_ARM, b"short"),
+            (wire.TRACE_ARM, too_many),
+            (wire.TRACE_AGAIN, bytes(ffi.sizeof("struct trace_retry"))),
+        ):
             with Channel(ring) as channel:
                 channel.send(*request)
                 kind, body = channel.receive(60)

@@ -42,8 +42,8 @@ def test_a_traces_a_gemm_and_the_snapshot_holds_it(runtime, tmp_path):
         terminal.press("Escape")
         terminal.sees("Queues")
         terminal.press("e")
-        terminal.sees(".db")
-        terminal.press("Enter")
+        terminal.sees("Snapshot")
+        terminal.press("e")
         terminal.sees("Saved")
 
     [trace] = json_of("report", *tmp_path.glob("*.db"))["traces"]
@@ -56,4 +56,4 @@ def test_a_traces_a_gemm_and_the_snapshot_holds_it(runtime, tmp_path):
 @one_runtime
 def test_the_rank_that_never_entered_the_collective_is_found(runtime):
     with demo("--ranks", 4, "--hang") as terminal:
-        terminal.sees("rank 2 differs", "3 others", "ncclDevKernel_Generic", timeout=90)
+        terminal.sees("rank 2 is not in the collective that 3 others wait in", "ncclDevKernel", timeout=90)

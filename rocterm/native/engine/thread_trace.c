@@ -119,6 +119,13 @@ static void arm(const struct trace_plan *request) {
     say(TRACE_ARMED, NULL, 0);
 }
 
+static void try_again(const struct trace_retry *retry) {
+    struct tracer *tracer = tracer_on(capture.window.gpu);
+    if (retry->at_once && tracer && !tracer_start(tracer)) return;
+    window_try_again(retry);
+    capture.active_at = now_ns();
+}
+
 static void take_request(void) {
     uint32_t kind;
     int64_t size = ring_take_request(conversation, &kind, capture.request);
@@ -126,8 +133,7 @@ static void take_request(void) {
     if (kind == TRACE_ARM && size == sizeof(struct trace_plan) && is_sound(capture.request)) {
         arm(capture.request);
     } else if (kind == TRACE_AGAIN && size == sizeof(struct trace_retry) && capture.plan) {
-        window_try_again(capture.request);
-        capture.active_at = now_ns();
+        try_again(capture.request);
     } else {
         trace_fail(TRACE_BAD_REQUEST, -1, 0, "");
     }
@@ -136,8 +142,10 @@ static void take_request(void) {
 static void open_window(void) {
     struct tracer *tracer = tracer_on(capture.window.gpu);
     if (!tracer) return (void)trace_fail(TRACE_BAD_REQUEST, -1, 0, "");
+    bool was_on = tracer_is_on(tracer);
     if (!tracer_start(tracer)) return;
     window_opened(&capture.window);
+    capture.window.late &= !was_on;
     say(TRACE_OPENED, NULL, 0);
 }
 

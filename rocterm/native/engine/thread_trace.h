@@ -19,6 +19,7 @@ struct tracer;
 bool tracers_load_library(void);
 bool tracers_prepare(const struct trace_plan *plan);
 struct tracer *tracer_on(int32_t gpu);
+bool tracer_is_on(const struct tracer *tracer);
 bool tracer_start(struct tracer *tracer);
 bool tracer_stop(struct tracer *tracer);
 bool tracer_read(struct tracer *tracer, att_receive *receive, uint8_t *overflowed);

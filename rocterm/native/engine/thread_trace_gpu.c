@@ -270,7 +270,10 @@ static bool wait_for_gpu(const struct tracer *tracer) {
     return true;
 }
 
+bool tracer_is_on(const struct tracer *tracer) { return tracer->is_on; }
+
 bool tracer_start(struct tracer *tracer) {
+    if (tracer->is_on) return true;
     tracer->is_on = true;
     submit(tracer, &tracer->packets.start, !tracer->markers);
     for (struct marker *marker = tracer->markers; marker; marker = marker->next)

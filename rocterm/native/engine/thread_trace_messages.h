@@ -33,6 +33,7 @@ struct trace_code {
 struct trace_retry {
     uint64_t lead;     /* start when this many packets are still ahead of the launch */
     int64_t linger_ns; /* for a launch with no signal of ours: go on this long after the GPU has taken it */
+    uint64_t at_once;  /* if not 0, start now on the last trace's GPU, before the launch has even come */
 };
 
 struct trace_plan {
