@@ -4,9 +4,9 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
+import venv
 from pathlib import Path
-
-import pytest
 
 from rocterm import __version__
 from tests.support.gpu import one_runtime, step, target_command
@@ -22,7 +22,6 @@ def run(*command, **options):
 
 
 @one_runtime
-@pytest.mark.timeout(400)
 def test_a_wheel_built_from_the_sdist_has_its_styles_engine_and_demo(runtime, tmp_path):
     # A build that reached for ROCm's headers would meet these first.
     for header in "hsa/hsa.h", "hip/hip_runtime.h", "hsakmt/hsakmt.h", "linux/kfd_ioctl.h":
@@ -34,13 +33,16 @@ def test_a_wheel_built_from_the_sdist_has_its_styles_engine_and_demo(runtime, tm
     }
     run(sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, CHECKOUT, env=os.environ | tools)
     [wheel] = tmp_path.glob("*.whl")
-    site = tmp_path / "a site"
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
+    home = tmp_path / "venv"
+    venv.create(home, symlinks=True)
+    run(sys.executable, "-m", "pip", "--python", home, "install", "--no-deps", "--no-index", wheel)
+    # It borrows our dependencies, but not the hook that points at the checkout.
+    (next(home.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
-    installed = "env", f"PYTHONPATH={site}", sys.executable, "-m", "rocterm"
-    assert run(*installed, "--version", cwd=tmp_path) == f"rocterm {__version__}\n"
-    assert "a\\ site/rocterm/lib/librocterm_engine.so" in run(*installed, "env", cwd=tmp_path)
-    with Terminal(*installed, "demo", cwd=tmp_path) as terminal:
+    installed = home / "bin/rocterm"
+    assert run(installed, "--version", cwd=tmp_path) == f"rocterm {__version__}\n"
+    assert f"HSA_TOOLS_LIB={home}/" in run(installed, "env", cwd=tmp_path)
+    with Terminal(installed, "demo", cwd=tmp_path) as terminal:
         terminal.sees("SIMULATED", "TRACE", "flash_backward")
         terminal.press("q")
         terminal.sees("[exit 0] restored")

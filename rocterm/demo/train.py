@@ -15,7 +15,7 @@ from rocterm.demo.model import ALL_REDUCE, CHECKPOINT, EMBED, Model
 
 STEP_VARIANTS = 16
 LOADING_SECONDS = 0.006  # the host's share of a step, in which the GPU idles
-CHECKPOINT_EVERY, FIRST_CHECKPOINT = 1000, 250
+CHECKPOINT_EVERY, FIRST_CHECKPOINT = 1000, 200
 HANG_AT_STEP = 60
 STEPS_VARIABLE = "ROCTERM_DEMO_STEPS"  # a descriptor of the memory in which each rank posts its step
 PARENT = os.getppid()

@@ -12,7 +12,7 @@ from rocterm.model.code import CodeObject, Kernel
 from rocterm.model.frames import Frame
 from rocterm.model.queue_views import Period, queue_views
 from rocterm.model.queues import Queue, QueueSample
-from rocterm.model.records import DISPATCH, Ints, Records, Timing, no_records
+from rocterm.model.records import DISPATCH, MAX_QUEUES, Ints, Records, Timing, no_records
 from rocterm.model.shapes import Shapes
 from rocterm.model.tally import CHUNK, SAMPLED, UNTIMED, Tally, cell_keys, duration_bins
 from rocterm.model.target import Depth, Status, Target
@@ -86,6 +86,7 @@ class Aggregate:
         self._code_objects: dict[int, CodeObject] = {}
         self._queues: dict[int, Queue] = {}
         self._samples: dict[int, QueueSample] = {}
+        self._timed_below = np.zeros(MAX_QUEUES, np.uint64)  # by queue key: past the newest timed packet
         self._captures: tuple[Capture, ...] = ()
         self._tally = Tally()
         self._shapes = Shapes()
@@ -144,6 +145,7 @@ class Aggregate:
         self._history.add_calls(queues, ends)
         timed = timing == Timing.TIMED if len(untimed) else slice(None)
         self._history.add_intervals(history.BUSY, queues[timed], starts[timed], ends[timed])
+        self._timed_below[queues[timed]] = dispatches["index"][timed] + np.uint64(1)
 
     def _add_sightings(self, sightings: Records) -> None:
         starts, ends = sightings["start"], sightings["end"]
@@ -165,6 +167,11 @@ class Aggregate:
             self._history.latest.activity(),
         )
 
+    def _settled(self, sample: QueueSample) -> QueueSample:
+        """A kernel that has been timed has ended, so it cannot be the one that holds up the head."""
+        ended = sample.previous and sample.previous.index + 1 == self._timed_below[sample.queue]
+        return replace(sample, previous=None) if ended else sample
+
     def frame(self) -> Frame:
         self._index.catch_up()
         figures, status = self._summary or self._figures(), self._status
@@ -173,6 +180,7 @@ class Aggregate:
         watched = (status.recorded_at or status.depth) is Depth.WATCH
         period = Period(activity, cells, figures.began, self._time, whole, watched)
         queues = [self._queues[key] for key in range(len(self._queues))]
+        samples = {key: self._settled(sample) for key, sample in self._samples.items()}
         return Frame(
             process=self._process,
             target=self._target,
@@ -181,7 +189,7 @@ class Aggregate:
             time=self._time,
             dropped=self._dropped,
             missed=self._missed,
-            queues=tuple(queue_views(queues, self._samples, self._index.kernels, figures.totals, period)),
+            queues=tuple(queue_views(queues, samples, self._index.kernels, figures.totals, period)),
             code_objects=tuple(self._code_objects.values()),
             kernels=self._index.kernels,
             identities=self._index.identities,

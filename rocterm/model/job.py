@@ -51,12 +51,13 @@ def _rank(frame: Frame, patience_ns: int) -> Rank:
     collective = sum(int(time[row]) for row, key in enumerate(keys) if is_collective(frame.kernels[key]))
     measured = [view for view in frame.queues if view.busy is not None]
     busiest = max(measured, key=lambda view: view.busy or 0, default=None)
+    unknown = any(view.busy is None and (view.backlog or view.queue.blind_spot) for view in frame.queues)
     stalled = stalled_queues(frame, patience_ns)
     stalled.sort(key=lambda view: not (is_collective(view.head) or is_collective(view.previous)))
     fullest = max(frame.queues, key=lambda view: view.backlog or 0, default=None)
     return Rank(
         frame,
-        busy=busiest.busy if busiest else None,
+        busy=busiest.busy if busiest and not unknown else None,
         collectives=collective / int(time.sum()) if time.any() else None,
         estimated=table.estimated or bool(busiest and busiest.estimated),
         queue=stalled[0] if stalled else fullest,

@@ -26,10 +26,11 @@ class BypassLookout:
         for sample in samples:
             older, newer = self._written.get(sample.queue, (sample.write_index, sample.write_index))
             written[sample.queue] = newer, sample.write_index
-            if newer > older:
-                missed += newer - older
+            queue_id = self._catalog.queues[sample.queue].id
+            if newer > older and (launches := self._watch.launches_among(queue_id, older, newer)):
+                missed += launches
                 self._catalog.counted[sample.queue] = newer
-                self._catalog.queue(self._catalog.queues[sample.queue].id, blind_spot=BYPASSES)
+                self._catalog.queue(queue_id, blind_spot=BYPASSES)
         self._written = written
         marked = self._catalog.batch(survey.time).queues
         return replace(survey, samples=samples, queues=survey.queues + marked, missed=missed, status=None)

@@ -5,6 +5,8 @@ import random
 import time
 from collections.abc import Callable, Iterable
 
+import numpy as np
+
 from rocterm.model.batch import Batch
 from rocterm.model.queues import QueueSample
 from rocterm.model.records import DISPATCH, SIGHTING, Records, no_records
@@ -13,6 +15,7 @@ from rocterm.model.units import plural
 from rocterm.process import gpus, job
 from rocterm.process.handle import Process, ProcessGoneError
 from rocterm.process.procfs import in_host_pid_namespace
+from rocterm.sources import aql
 from rocterm.sources.catalog import Addresses, Catalog, Keys
 from rocterm.sources.watch_code import CodeList
 from rocterm.sources.watch_map import MemoryMap
@@ -78,6 +81,24 @@ class WatchSource:
         It has a status only once the process has ended.
         """
         return self._guard(self._survey)
+
+    def launches_among(self, queue_id: int, first: int, end: int) -> int:
+        """How many of these packets launch the program's kernels, as the runtime's own packets do not.
+
+        Those that can be read no more are taken to, unless none of the rest does.
+        """
+        queue = self._queues[queue_id]
+        count = min(end - first, queue.size)
+        try:
+            packets = np.frombuffer(queue.slots(self._process, end - count, count), aql.PACKET)
+        except (OSError, ProcessGoneError):
+            return end - first
+        addresses, calls = np.unique(
+            packets["kernel_object"][aql.are_dispatches(packets)], return_counts=True
+        )
+        self._code.read_holders(addresses.tolist())
+        launches = int(calls[list(map(self._catalog.is_kernel, addresses.tolist()))].sum())
+        return launches and launches + end - first - count
 
     def close(self) -> Batch:
         """Counts launches that are still waiting too, since whoever counts next will not see them."""

@@ -117,3 +117,15 @@ def test_the_straggler_is_the_rank_that_waits_least():
     assert [finding.summary for finding in job.findings] == [
         "rank 1 spends 10% of its time in collectives, and most ranks 60%"
     ]
+
+
+def test_a_rank_whose_kernel_has_not_ended_is_not_called_idle():
+    [rank] = JobFrame((held(at_head(kernel(COLLECTIVE))),)).ranks
+    assert rank.busy is None
+
+
+def test_the_kernel_before_the_head_is_a_suspect_until_it_has_been_timed():
+    sample = at_head(kernel(COLLECTIVE), previous=kernel(GEMM, index=6))
+    assert find(held(sample))[0].summary.endswith("or the kernel before it: gemm")
+    timed = Batch(T0 + SECOND, dispatches([T0], US, index=6))
+    assert "gemm" not in find(held(sample, earlier=[timed]))[0].summary

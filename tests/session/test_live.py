@@ -155,3 +155,18 @@ def test_a_snapshot_gives_the_same_figures_and_findings(start_target, tmp_path):
     for key in "dispatches", "kernels", "queues", "code_objects", "findings", "simulated":
         assert saved[key] == live[key]
     assert [finding.kind for finding in opened.frame().findings] == [FindingKind.SCRATCH]
+
+
+@one_runtime
+def test_a_job_of_short_kernels_and_gaps_is_found_host_bound_and_fully_seen(runtime, tmp_path):
+    work = step.keep_launching(ns=2000, burst=100, pause=0.002)
+    steps = work, step.sleep(1.5), step.load(memory=True), step.launch("gamma"), step.sleep(100)
+    with Session.launch(target_command(runtime, *steps), output=tmp_path / "log") as session:
+        try:
+            wait_until(lambda: "gamma" in calls(session.report()), "the second code object")
+            session.wait(2.5)
+            [finding] = wait_until(lambda: session.frame().findings, "a finding")
+        finally:
+            session.launched.stop()
+    assert finding.kind is FindingKind.HOST_BOUND
+    assert not any(view.queue.blind_spot for view in only_frame(session).queues)

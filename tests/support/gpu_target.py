@@ -5,7 +5,6 @@ standard input, and answers each with a line.
 """
 
 import ctypes
-import ctypes
 import json
 import os
 import signal
