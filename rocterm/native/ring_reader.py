@@ -1,7 +1,6 @@
 """Reads a ring's events, and its dispatches in whole arrays."""
 
 import struct
-from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,6 +17,10 @@ HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 Numbers = npt.NDArray[np.uint64]
 Keys = npt.NDArray[np.uint32]
 LookUp = Callable[[Numbers], Keys]
+
+
+class EventsLostError(Exception):
+    """The writer has gone on without us. A snapshot will follow."""
 
 
 class Event(NamedTuple):
@@ -68,8 +71,8 @@ class RingReader:
         self._joiner = ffi.new("struct ring_joiner *", [ring.shared, [start.launches], [start.endings]])
         self._joiner.held = _pointer("struct ring_dispatch", self._held)
         self._joiner.buckets, self._joiner.links = (_pointer("uint32_t", row) for row in self._hash_table)
-        self._copied = np.empty(native().RING_EVENT_BYTES, np.uint8)
-        self._unparsed: deque[memoryview] = deque()
+        self._copied = np.empty(native().RING_EVENT_BYTES_A_READ, np.uint8)
+        self._unparsed = memoryview(b"")
         if not ring.viewer.reading:  # one that was handed over has been sending events from the start
             ring.viewer.events_read, ring.viewer.reading = ring.positions().events, True
             ring.beat()
@@ -79,28 +82,26 @@ class RingReader:
         self._ring.viewer.reading = False
         self._ring.beat()
 
-    def fetch_events(self) -> bool:
-        """Copies out the events that are new. False if some were lost, and then a snapshot will follow."""
+    def has_events(self, until: int) -> bool:
+        return bool(self._unparsed or self._ring.viewer.events_read < until)
+
+    def _fetch_events(self) -> None:
         size = native().ring_read_events(self._ring.viewer, _pointer("char", self._copied))
         self._ring.beat()
         if size < 0:
             native().ring_ask_for_snapshot(self._ring.shared)
-        elif size:
-            self._unparsed.append(memoryview(self._copied[:size].tobytes()))
-        return bool(size >= 0)
-
-    @property
-    def has_events(self) -> bool:
-        return bool(self._unparsed)
+            raise EventsLostError
+        self._unparsed = memoryview(self._copied[:size].tobytes())
 
     def next_event(self) -> Event:
-        """Raises ValueError, and skips the rest of what was fetched with it, if it is cut short."""
-        data = self._unparsed.popleft()
+        """Raises EventsLostError, or ValueError if it is cut short. Either way it has moved on."""
+        if not self._unparsed:
+            self._fetch_events()
+        data, self._unparsed = self._unparsed, memoryview(b"")
         kind, size, time, launches = EVENT.unpack(data[: EVENT.size].tobytes().ljust(EVENT.size, b"\xff"))
         if (end := EVENT.size + size) > len(data):
             raise ValueError("an event is cut short")
-        if end < len(data):
-            self._unparsed.appendleft(data[end:])
+        self._unparsed = data[end:]
         return Event(kind, time, launches, data[EVENT.size : end])
 
     def unread_launches(self, until: int) -> int:

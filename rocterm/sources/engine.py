@@ -9,16 +9,19 @@ from rocterm.model.batch import Batch
 from rocterm.model.records import DISPATCH, Records, no_records
 from rocterm.model.target import Depth, Status
 from rocterm.native.ring import Ring, native
-from rocterm.native.ring_reader import Event, RingReader
+from rocterm.native.ring_reader import Event, EventsLostError, RingReader
 from rocterm.sources.catalog import Catalog
-from rocterm.sources.engine_code import EngineCode
+from rocterm.sources.engine_code import UNREAD, EngineCode
 from rocterm.sources.engine_queues import EngineQueues
 
 POLL_SECONDS = 0.1
 NAP_SECONDS = 0.025
 EVENT_SECONDS = 0.1  # spent on events in one poll
 SECONDS_BETWEEN_CALLS = 0.005
+WAIT_FOR_MORE = 25_000_000  # nanoseconds
+MANY_BYTES = 1 << 20  # of unread events, which take the target's memory
 CLOSING_SECONDS = 3
+SECONDS_AT_THE_END = 20  # for the code objects that a process has left behind
 SECONDS_TO_DIE = 0.02  # the engine's thread may end a moment before the program's do
 MAX_DROPPED = 1 << 40  # in one batch, whatever the ring claims
 DAMAGED = "The ring is damaged, so some of what the engine wrote was skipped."
@@ -76,12 +79,11 @@ class EngineSource:
     def _wait(self) -> None:
         """Fewer and larger batches cost less, so wait out the interval unless the ring calls for haste."""
         while (left := self._polled_at + POLL_SECONDS - time.monotonic()) > 0:
-            pressed = self._reader.has_events or self._is_filling(self._ring.positions().launches)
-            if pressed or self._ring.ended:
+            written = self._ring.positions()
+            has_code = self._ring.shared.code_is_owed or self._reader.has_events(written.events - MANY_BYTES)
+            if has_code or self._is_filling(written.launches) or self._ring.ended:
                 break
             time.sleep(min(left, NAP_SECONDS))
-            if self._ring.shared.code_is_owed:
-                break
         self._polled_at = time.monotonic()
 
     def _is_filling(self, written: int) -> bool:
@@ -89,28 +91,25 @@ class EngineSource:
 
     def _read_events(self, deadline: float) -> bool:
         """True if we now hold every code object that had been loaded when it was called."""
-        reader = self._reader
         while True:
-            owed = self._ring.shared.code_is_owed or not self._has_snapshot
-            owed = owed and not self._ring.ended
-            stale = reader.has_events  # left over from the poll before
-            if not stale and not reader.fetch_events():
-                self._has_snapshot = False
-            if owed and not reader.has_events:
-                time.sleep(SECONDS_BETWEEN_CALLS)
-            while reader.has_events and time.monotonic() < deadline:
+            owed = (self._ring.shared.code_is_owed or not self._has_snapshot) and not self._ring.ended
+            until = self._ring.positions().events
+            while self._reader.has_events(until):
+                if time.monotonic() >= deadline:
+                    return False
                 self._handle_next_event()
-            if not (owed or stale or reader.has_events):
-                return True
-            if time.monotonic() >= deadline:
-                return False
-            if not stale:
-                native().ring_call(self._ring.shared, int(NAP_SECONDS * 1e9))
+            if not owed or time.monotonic() >= deadline:
+                return not owed
+            native().ring_call(self._ring.shared, WAIT_FOR_MORE)
+            if not self._reader.has_events(self._ring.positions().events):
+                time.sleep(SECONDS_BETWEEN_CALLS)
 
     def _handle_next_event(self) -> None:
         try:
             event = self._reader.next_event()
             self._handlers[event.kind](event)
+        except EventsLostError:
+            self._has_snapshot = False
         except (KeyError, ValueError):
             self._damaged = True
 
@@ -145,8 +144,10 @@ class EngineSource:
 
     def _last_batch(self, ended: bool) -> Batch:
         written = self._ring.positions()
-        self._read_events(time.monotonic() + CLOSING_SECONDS)
+        self._read_events(time.monotonic() + (SECONDS_AT_THE_END if ended else CLOSING_SECONDS))
         self._code.give_up()
+        if self._ring.shared.code_is_owed and self._ring.ended:
+            self._code.notes[UNREAD] = None
         self._read_dispatches(written.launches, written.endings, last=False)  # which makes room for the rest
         self._read_dispatches(written.launches, written.endings, last=True)
         self._reader.close()

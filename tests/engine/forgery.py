@@ -26,7 +26,7 @@ def write_events(ring, events):
         EVENT.pack(kind, len(body), time, launches) + body for kind, time, launches, body in events
     )
     ffi.memmove(ring.shared.events + ring.shared.events_written, data, len(data))
-    ring.shared.events_begun = ring.shared.events_written = ring.shared.events_written + len(data)
+    ring.shared.events_written += len(data)
     return len(data)
 
 

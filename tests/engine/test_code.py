@@ -2,15 +2,18 @@
 
 import ctypes.util
 import os
+import random
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from rocterm.model.records import Timing
 from rocterm.native.handover import engine_environment
-from rocterm.native.ring import native
+from rocterm.native.ring import RING_LINK, native
+from rocterm.process.handle import Process
 from tests.engine.building import PROGRAMS, compile_c
 from tests.support.gpu import BASIC_CODE_OBJECT, EXTRA_CODE_OBJECT, TILED, one_runtime, step, unavailable
 
@@ -51,19 +54,55 @@ def test_an_address_that_is_reused_between_two_polls_keeps_both_names(traced, tm
     assert len({code.load_base for code in unloaded}) < len(unloaded) == 6
 
 
-@one_runtime
-def test_a_code_object_larger_than_the_ring_arrives_whole_before_its_dispatches(traced, tmp_path):
+def write_padded(path, megabytes):
     image = bytearray(EXTRA_CODE_OBJECT.read_bytes())
-    headers_at = int.from_bytes(image[40:48], "little")
-    headers = image[headers_at:]  # HIP takes the file to end where its section headers do
-    image += bytes(range(256)) * (3 * native().RING_EVENT_BYTES // 256)
+    headers = image[int.from_bytes(image[40:48], "little") :]  # HIP takes the file to end where these do
+    image += random.Random(1).randbytes(999_992) * megabytes
     image[40:48] = len(image).to_bytes(8, "little")
-    (large := tmp_path / "large.co").write_bytes(image + headers)
+    path.write_bytes(image + headers)
+    return path
+
+
+@one_runtime
+def test_a_large_code_object_outlives_a_crash_just_after_its_load(traced, tmp_path):
     target, viewer = traced()
-    target.load(path=large)
+    target.load(path=(large := write_padded(tmp_path / "large.co", 20)))
+    target.launch("gamma", count=9)
+    target.kill()
+    assert viewer.until_ended().calls() == {"gamma": 9}
+    assert viewer.code_object("gamma").read_image() == large.read_bytes()
+
+
+@one_runtime
+def test_more_code_than_the_ring_holds_arrives_first_and_takes_no_memory_after(traced, tmp_path):
+    target, viewer = traced()
+    large = write_padded(tmp_path / "large.co", 35)
+    for module in ("one", "two", "three", "extra"):
+        target.load(module, path=large)
     target.launch("gamma", count=9)
     assert viewer.until_counted(9).calls() == {"gamma": 9}
-    assert viewer.code_object("gamma").read_image() == large.read_bytes()
+    assert viewer.ring.positions().events > native().RING_EVENT_BYTES
+    assert all(code.read_image() == large.read_bytes() for code in viewer.frame.code_objects[-4:])
+    with Process(target.pid) as process:
+        number = next(number for number, link in process.descriptors().items() if link == RING_LINK)
+    ring_file = Path(f"/proc/{target.pid}/fd/{number}")
+    viewer.until(lambda: ring_file.stat().st_blocks * 512 < 4 << 20, "the memory to be given back")
+
+
+@one_runtime
+def test_a_viewer_that_lost_events_is_put_right_by_a_snapshot(traced):
+    target, viewer = traced()
+    target.load()
+    target.launch("gamma", stream=1)
+    target.sync()
+    viewer.until_counted(1)
+    target.unload()
+    target.load("other", path=BASIC_CODE_OBJECT)
+    viewer.ring.viewer.events_read = 0
+    viewer.ring.shared.events_freed = 1  # as when the engine has gone on without us
+    viewer.until(lambda: viewer.code_object("gamma").unloaded_at, "the unload")
+    loaded = [code for code in viewer.frame.code_objects if not code.unloaded_at]
+    assert sum(code.size == BASIC_CODE_OBJECT.stat().st_size for code in loaded) == 2
 
 
 @one_runtime

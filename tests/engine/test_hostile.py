@@ -118,9 +118,9 @@ def test_mutated_events_and_records(seed):
 
 
 def test_a_ring_of_random_bytes(ring):
-    viewer, size = Viewer(ring), ffi.sizeof("struct ring")
+    viewer, size = Viewer(ring), ffi.offsetof("struct ring", "events") + (4 << 20)
     ffi.memmove(ring.shared, random.Random(5).randbytes(size), size)
-    ring.shared.events_begun = ring.shared.events_written = native().RING_EVENT_BYTES
+    ring.shared.events_freed, ring.shared.events_written = 0, 4 << 20
     run_to_the_end(ring, viewer)
     assert DAMAGED in viewer.frame.status.notes
 

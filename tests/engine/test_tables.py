@@ -27,9 +27,11 @@ def test_the_tables_keep_their_promises(runtime, sanitizer):
 
 def test_the_example_subscribes_beside_a_viewer(runtime, listener, view):
     source = PACKAGE.parent / "examples/count_dispatches.c"
-    example = compile_c("count_dispatches.so", source, *LIBRARY, "-Wextra", *link_to(engine()))
+    example = compile_c(
+        "count_dispatches.so", source, *LIBRARY, "-Wextra", "-Wl,-z,nodelete", *link_to(engine())
+    )
     env = engine_environment({}, listener)
-    env["LD_PRELOAD"] = f"{runtime.environment()['LD_PRELOAD']}:{example}"
+    env["HSA_TOOLS_LIB"] += f" {example}"
     command = target_command(runtime, step.launch("alpha", count=42), step.sync(), env=env)
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert re.search(f"^loaded .*size={BASIC_CODE_OBJECT.stat().st_size}$", printed, re.MULTILINE)

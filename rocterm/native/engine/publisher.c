@@ -80,9 +80,9 @@ static void begin_code(const struct rocterm_code_object *code, char *piece) {
 }
 
 /* True once it has been sent whole. It starts again if the program frees its bytes halfway. */
-static bool send_code(const struct rocterm_code_object *code) {
+static bool send_code(const struct rocterm_code_object *code, bool urgent) {
     static char piece[PIECE_BYTES];
-    while (ring_has_room()) {
+    while (ring_has_room(urgent)) {
         uint64_t size;
         if (events.partly_sent != code->id ||
             attach->lookup_memory_codeobj_data(code->id, events.offset, piece, PIECE_BYTES, &size) ||
@@ -98,17 +98,19 @@ static bool send_code(const struct rocterm_code_object *code) {
     return false;
 }
 
-static void offer_code(enum rocterm_change change, const struct rocterm_code_object *code, void *unused) {
-    (void)change, (void)unused;
+static void offer_code(enum rocterm_change change, const struct rocterm_code_object *code, void *urgent) {
+    (void)change;
     if (code->id <= events.sent_through || events.owes_code) return;
-    events.owes_code = !send_code(code);
+    events.owes_code = !send_code(code, *(bool *)urgent);
     if (!events.owes_code) events.sent_through = code->id;
 }
 
+/* One that is being loaded cannot wait for room: the process may use it and be gone in a moment. */
 static void on_code(enum rocterm_change change, const struct rocterm_code_object *code, void *unused) {
+    (void)unused;
     if (!events.has_readers) return;
     if (change == ROCTERM_ADDED) {
-        offer_code(change, code, unused);
+        offer_code(change, code, &(bool){code->loaded_at != 0});
         ring_set_code_is_owed(events.owes_code);
         return;
     }
@@ -138,10 +140,10 @@ void publisher_follow(const struct ring_audience *audience) {
     attach->change_level(before, wanted);
 }
 
-static void send_owed_code(void) {
+static void send_owed_code(bool urgent) {
     if (events.owes_code) {
         events.owes_code = false;
-        attach->iterate_all_code_objects(offer_code, NULL);
+        attach->iterate_all_code_objects(offer_code, &urgent);
     }
     if (events.snapshot_is_open && !events.owes_code) {
         events.snapshot_is_open = false;
@@ -152,13 +154,13 @@ static void send_owed_code(void) {
 
 void publisher_tick(void) {
     if (!events.has_readers) return;
-    send_owed_code();
+    send_owed_code(false);
     samples_send_due(false);
 }
 
 void publisher_flush(void) {
     if (!events.has_readers) return;
-    send_owed_code();
+    send_owed_code(true);
     samples_send_due(true);
 }
 

@@ -9,7 +9,7 @@ enum {
     RING_MAGIC = 0x6d726574,
     RING_VERSION = 1,
     RING_RECORDS = 131072,
-    RING_EVENT_BYTES = 4194304,
+    RING_EVENT_BYTES = 134217728, /* only the pages of unread events take memory */
     RING_MAX_EVENT_BYTES = 524288,
     RING_MESSAGE_BYTES = 1048576,
     RING_VIEWERS = 16,
@@ -107,7 +107,7 @@ struct ring {
 
     uint64_t launches_written, after_launches[7]; /* each busy counter has a cache line to itself */
     uint64_t endings_written, after_endings[7];
-    uint64_t events_begun, events_written; /* in bytes; they differ while one is being written */
+    uint64_t events_freed, events_written; /* in bytes: those in between can be read */
     uint32_t code_is_owed;                 /* some code object has yet to be sent whole */
     uint32_t snapshots_wanted;
     uint32_t calls, calls_served; /* futexes: viewers count up the first, and the writer follows */
@@ -117,6 +117,7 @@ struct ring {
     struct ring_seat seats[RING_VIEWERS];
     char runtime[RING_TEXT_BYTES]; /* its path and version, once known */
     char problem[RING_TEXT_BYTES]; /* whole sentences on what the writer cannot do */
+    char to_next_page[62720];
 
     struct ring_launch launches[RING_RECORDS];
     struct ring_ending endings[RING_RECORDS];

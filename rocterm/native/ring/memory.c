@@ -38,6 +38,7 @@ static int map_memfd(int file, struct ring **ring) {
     void *mapped = mmap(NULL, sizeof **ring, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (mapped == MAP_FAILED) return errno;
     *ring = mapped;
+    madvise(mapped, sizeof **ring, MADV_DONTDUMP);
     return fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) ? errno : 0;
 }
 

@@ -18,4 +18,5 @@ struct ring_audience seats_review(struct ring *ring);
 void seats_forget(void);
 
 /* records.c */
+void records_free_events(struct ring *ring, uint64_t position); /* those before it */
 void records_forget(void);

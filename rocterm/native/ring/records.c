@@ -1,10 +1,11 @@
 /* Writes launches, endings, events and replies. */
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 #include "private.h"
 
-enum { RECORDS_TO_PREFETCH = 4 };
+enum { RECORDS_TO_PREFETCH = 4, FREED_TOGETHER = 1 << 20 };
 
 static pthread_mutex_t events_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -39,6 +40,20 @@ static uint64_t append(struct ring *ring, uint64_t position, const void *bytes, 
     return position + size;
 }
 
+/* Gives back the memory of the events before `position`. Viewers are told first. */
+static void free_events(struct ring *ring, uint64_t position) {
+    for (uint64_t from; (from = PEEK(&ring->events_freed)) + FREED_TOGETHER <= position;) {
+        __atomic_exchange_n(&ring->events_freed, from + FREED_TOGETHER, __ATOMIC_SEQ_CST);
+        madvise(ring->events + from % RING_EVENT_BYTES, FREED_TOGETHER, MADV_REMOVE);
+    }
+}
+
+void records_free_events(struct ring *ring, uint64_t position) {
+    pthread_mutex_lock(&events_lock);
+    free_events(ring, position);
+    pthread_mutex_unlock(&events_lock);
+}
+
 void ring_write_event(uint32_t kind, const struct iovec *parts, int count) {
     struct ring *ring = LOAD(&the_ring);
     size_t size = 0;
@@ -48,7 +63,8 @@ void ring_write_event(uint32_t kind, const struct iovec *parts, int count) {
     pthread_mutex_lock(&events_lock);
     struct ring_event event = {kind, size, now_ns(), LOAD(&ring->launches_written)};
     uint64_t position = PEEK(&ring->events_written);
-    __atomic_exchange_n(&ring->events_begun, position + sizeof event + size, __ATOMIC_SEQ_CST);
+    uint64_t end = position + sizeof event + size;
+    if (end > RING_EVENT_BYTES) free_events(ring, end - RING_EVENT_BYTES + FREED_TOGETHER - 1);
     position = append(ring, position, &event, sizeof event);
     for (int part = 0; part < count; part++)
         position = append(ring, position, parts[part].iov_base, parts[part].iov_len);

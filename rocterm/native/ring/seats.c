@@ -5,6 +5,10 @@
 #define HANDOVER_PATIENCE (20 * SECOND)
 /* A longer gap between reviews means that we were stopped, and perhaps the viewers with us. */
 #define LONGEST_GAP (200 * MILLISECOND)
+#define NO_READER UINT64_MAX
+
+/* In bytes. Some events are kept though all have read them, for a viewer that is just taking its seat. */
+enum { EVENTS_KEPT = 1 << 20, UNREAD_UNLESS_URGENT = 2 << 20, LEFT_FOR_SMALL_EVENTS = 8 << 20 };
 
 static struct watch {
     uint64_t owner, heartbeat, events_read;
@@ -13,7 +17,7 @@ static struct watch {
 
 static int64_t reviewed_at;
 static uint32_t snapshots_given;
-static uint64_t room_until; /* events may be written up to here */
+static uint64_t read_by_all; /* a position in the events */
 
 void seats_keep_one_for_handover(struct ring *ring) {
     ring->seats[0] = (struct ring_seat){.owner = RING_HANDED_OVER, .level = RING_TIMING, .reading = true};
@@ -52,7 +56,7 @@ struct ring_audience seats_review(struct ring *ring) {
     struct ring_audience audience = {.wants_snapshot = wanted != snapshots_given};
     snapshots_given = wanted;
 
-    uint64_t slowest = UINT64_MAX;
+    uint64_t slowest = NO_READER;
     for (int number = 0; number < RING_VIEWERS; number++) {
         struct ring_seat *seat = &ring->seats[number];
         struct watch *watch = &watches[number];
@@ -64,17 +68,23 @@ struct ring_audience seats_review(struct ring *ring) {
         audience.reads_events = true;
         if (keeps_up(ring, seat, watch, gap)) slowest = SMALLER(slowest, watch->events_read);
     }
-    /* A quarter is left for the small events, which cannot wait. */
-    STORE(&room_until, slowest == UINT64_MAX ? 0 : slowest + RING_EVENT_BYTES / 4 * 3);
+    STORE(&read_by_all, slowest);
+    uint64_t written = LOAD(&ring->events_written);
+    bool all_are_stalled = audience.reads_events && slowest == NO_READER;
+    if (!all_are_stalled && written > EVENTS_KEPT)
+        records_free_events(ring, SMALLER(slowest, written - EVENTS_KEPT));
     return audience;
 }
 
-bool ring_has_room(void) {
+bool ring_has_room(bool urgent) {
     struct ring *ring = LOAD(&the_ring);
-    return ring && LOAD(&ring->events_written) + RING_MAX_EVENT_BYTES <= LOAD(&room_until);
+    if (!ring) return false;
+    uint64_t written = LOAD(&ring->events_written), read = LOAD(&read_by_all);
+    if (urgent) return written - PEEK(&ring->events_freed) < RING_EVENT_BYTES - LEFT_FOR_SMALL_EVENTS;
+    return read != NO_READER && written < read + UNREAD_UNLESS_URGENT;
 }
 
 void seats_forget(void) {
     memset(watches, 0, sizeof watches);
-    snapshots_given = room_until = 0;
+    snapshots_given = read_by_all = 0;
 }

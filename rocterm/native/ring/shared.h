@@ -28,7 +28,7 @@
 #define SECOND INT64_C(1000000000)
 
 _Static_assert(sizeof(struct ring_launch) == 64 && sizeof(struct ring_ending) == 32, "whole cache lines");
-_Static_assert(offsetof(struct ring, launches) % 64 == 0, "records start on a cache line");
+_Static_assert(offsetof(struct ring, launches) % 65536 == 0, "the rings start on a page of any size");
 
 typedef uint32_t __attribute__((may_alias)) record_stamp;
 typedef uint64_t __attribute__((may_alias)) record_word;

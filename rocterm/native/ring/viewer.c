@@ -68,16 +68,35 @@ struct ring_positions ring_written(struct ring *ring) {
     return written;
 }
 
+/* If not even the first is whole, the ring is damaged, and the caller will find that out. */
+static uint64_t whole_events_in(const char *events, uint64_t size) {
+    struct ring_event event;
+    uint64_t whole = 0;
+    for (; size - whole >= sizeof event; whole += sizeof event + event.body_bytes) {
+        memcpy(&event, events + whole, sizeof event);
+        if (event.body_bytes > size - whole - sizeof event) break;
+    }
+    return whole ? whole : size;
+}
+
 int64_t ring_read_events(struct ring_viewer *viewer, char *events) {
     struct ring *ring = viewer->ring;
-    uint64_t from = viewer->events_read, size = LOAD(&ring->events_written) - from;
-    viewer->events_read += size;
-    if (size > RING_EVENT_BYTES) return -1;
+    uint64_t from = viewer->events_read, written = LOAD(&ring->events_written);
+    size_t size = SMALLER(written - from, (uint64_t)RING_EVENT_BYTES_A_READ);
     size_t offset = from % RING_EVENT_BYTES, before_wrap = SMALLER(size, RING_EVENT_BYTES - offset);
-    memcpy(events, ring->events + offset, before_wrap);
-    memcpy(events + before_wrap, ring->events, size - before_wrap);
-    __atomic_thread_fence(__ATOMIC_ACQUIRE);
-    return LOAD(&ring->events_begun) - from > RING_EVENT_BYTES ? -1 : (int64_t)size;
+    bool is_there = written - from <= RING_EVENT_BYTES && from >= LOAD(&ring->events_freed);
+    if (is_there) {
+        memcpy(events, ring->events + offset, before_wrap);
+        memcpy(events + before_wrap, ring->events, size - before_wrap);
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    }
+    if (!is_there || from < LOAD(&ring->events_freed)) {
+        viewer->events_read = written;
+        return -1;
+    }
+    size = whole_events_in(events, size);
+    viewer->events_read += size;
+    return size;
 }
 
 uint64_t ring_open_channel(struct ring_viewer *viewer) {

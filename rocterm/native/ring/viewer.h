@@ -23,7 +23,9 @@ struct ring_positions {
 };
 struct ring_positions ring_written(struct ring *ring);
 
-/* Copies whole events, RING_EVENT_BYTES at most, and gives their size. -1: some were overwritten unread. */
+enum { RING_EVENT_BYTES_A_READ = 1048576 };
+
+/* Copies whole events, and gives their size. -1: some were freed unread. */
 int64_t ring_read_events(struct ring_viewer *viewer, char *events);
 
 /* model.records.DISPATCH */

@@ -31,8 +31,8 @@ void ring_write_ending(const struct ring_ending *ending);
 
 /* The body is the parts joined, RING_MAX_EVENT_BYTES at most. Takes a lock. */
 void ring_write_event(uint32_t kind, const struct iovec *parts, int count);
-/* Whether the largest event would overwrite nothing unread. Ask before writing one that can wait. */
-bool ring_has_room(void);
+/* Ask before writing a large event. Unread ones take the target's memory, so only urgent ones may pile up. */
+bool ring_has_room(bool urgent);
 /* While this is set, viewers put off naming kernels. */
 void ring_set_code_is_owed(bool owed);
 
