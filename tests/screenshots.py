@@ -42,6 +42,10 @@ def one_process():
         shoot(terminal, "main", "Queues, code objects and kernels", "Queues", "has not moved")
         terminal.press("T", "Enter")
         shoot(terminal, "kernel", "A kernel's details", "Occupancy", theme_name=theme.LIGHT)
+        terminal.press("T", "T", "a")
+        terminal.sees("--target-cu")
+        terminal.press("Enter")
+        shoot(terminal, "att", "A kernel's instructions, with their stalls", "Instructions", "s_waitcnt")
 
 
 def instruction_trace():

@@ -10,6 +10,7 @@ from rich.cells import cell_len
 from rich.color import Color
 from rich.segment import Segment
 from rich.style import Style
+from rich.terminal_theme import MONOKAI
 from textual._context import visible_screen_stack
 from textual.app import App
 
@@ -56,7 +57,7 @@ def as_text(rows: Rows) -> str:
 
 
 def _hex(colour: Color | None, default: str) -> str:
-    return default if colour is None or colour.is_default else colour.get_truecolor().hex
+    return default if colour is None or colour.is_default else colour.get_truecolor(MONOKAI).hex
 
 
 def _box(x: float, y: float, width: float, height: float) -> str:
