@@ -45,7 +45,7 @@ def one_process():
         terminal.press("T", "T", "a")
         terminal.sees("--target-cu")
         terminal.press("Enter")
-        shoot(terminal, "att", "A kernel's instructions, with their stalls", "Instructions", "s_waitcnt")
+        shoot(terminal, "att", "A kernel's instructions, with their stalls", "latency", "s_waitcnt")
 
 
 def instruction_trace():

@@ -52,7 +52,9 @@ def plain(cell: Cell) -> str:
 
 
 def width_of(cell: Cell) -> int:
-    return sum(cell_len(run.text) for run in line(cell))
+    if isinstance(cell, list):
+        return sum([cell_len(run.text) for run in cell])
+    return cell_len(cell if isinstance(cell, str) else cell.text)
 
 
 def joined(cells: Iterable[Cell], gap: Cell = "  ") -> Line:

@@ -31,8 +31,8 @@ KEYS = {
     "reverse the sort": (("S", "time▲"), ("S", "time▼")),
     "sort by name": (("<", "kernel ▲"), (">", "time▼")),
     "change view": (("2", "duration"), ("1", "GPU time")),
-    "filter": (("/7", "/7"), ("\x1b", "by kernel")),
     "details": (("\r", "Occupancy"), ("q", "GPU time")),
+    "type in the filter": (("7", "/7"), ("\x7f", "by kernel")),
 }
 
 
@@ -118,6 +118,8 @@ def key_to_paint(rounds):
         for terminal in many, few:
             terminal.press("w", "all")
         for name, (there, back) in KEYS.items():
+            for terminal in (many, few) if "filter" in name else ():
+                terminal.press("/", "words to match")
 
             def round_trip(terminal, there=there, back=back):
                 return lambda: (terminal.press(*there), terminal.press(*back))[0]

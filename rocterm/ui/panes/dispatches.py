@@ -40,12 +40,14 @@ class DispatchesPane(Pane):
         self.stream.release()
         self.timeline.action_reset()
 
-    def switch(self, number: int) -> None:
+    def switch(self, number: int, scene: Scene, narrowing: Narrowing) -> None:
+        """The view is filled while it is hidden, so that it is drawn once."""
         before, self.current = self.view, number % len(VIEWS)
-        self.view.display = True
         self.stream.release()
-        self.screen.set_focus(self.view)
-        before.display = before is self.view
+        self.show(scene, narrowing)
+        self.screen.set_focus(self.view, scroll_visible=False)
+        before.display = False
+        self.view.display = True
 
     def _period(self, scene: Scene, narrowing: Narrowing) -> Cell:
         if scene.is_file:

@@ -122,9 +122,8 @@ class ProcessScreen(JobScreen):
         self._narrow(self._narrowing)
 
     def action_view(self, number: int) -> None:
-        self._dispatches.switch(number)
+        self._dispatches.switch(number, self._scene, self._narrowing)
         self._activate(self._dispatches)
-        self.update()
 
     def action_next_view(self) -> None:
         self.action_view(self._dispatches.current + 1)

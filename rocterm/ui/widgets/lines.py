@@ -69,7 +69,7 @@ class LineView(Widget):
         return self._drawn
 
     def repaint(self) -> None:
-        if self._drawn_for != self.size:
+        if self._drawn_for != self.size or not self.display:
             self._drawn_for = None
             self.refresh()
             return
