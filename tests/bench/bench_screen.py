@@ -119,7 +119,7 @@ def key_to_paint(rounds):
             terminal.press("w", "all")
         for name, (there, back) in KEYS.items():
             for terminal in (many, few) if "filter" in name else ():
-                terminal.press("/", "words to match")
+                terminal.press("/", "to match")
 
             def round_trip(terminal, there=there, back=back):
                 return lambda: (terminal.press(*there), terminal.press(*back))[0]
