@@ -108,9 +108,8 @@ class Link:
         """With no kernels, it only checks that the process can be traced."""
         request = self._request
         settings = request.target_cu, request.simd_mask, request.shader_engine_mask, request.buffer_bytes
-        gpus = sorted({wanted.code.gpu for wanted in kernels.values()} - {None}, key=str)[
-            : wire.TRACE_MOST_GPUS
-        ]
+        homes = {wanted.code.gpu for wanted in kernels.values() if wanted.code.gpu is not None}
+        gpus = sorted(homes)[: wire.TRACE_MOST_GPUS]
         marked = [each for each in code if each.gpu in gpus][-wire.TRACE_MOST_CODE :]
         plan = {
             "patience_ns": _ns(request.timeout_seconds),

@@ -84,7 +84,7 @@ class Hip:
 
     def _check(self, status: int) -> None:
         if status:
-            raise HipError(ffi.string(self._library.hipGetErrorName(status)).decode())
+            raise HipError(os.fsdecode(ffi.string(self._library.hipGetErrorName(status))))
 
     def _create(self, function: Callable[..., int], *arguments: object) -> Handle:
         created = ffi.new("void **")

@@ -7,11 +7,19 @@ from pathlib import Path
 import psutil
 import pytest
 
+from rocterm.att.analysis import analyse_here
+from rocterm.att.decoder import load_decoder
+from rocterm.att.program import Program
 from rocterm.model.capture import CaptureRequest
 from rocterm.session import Session
 from tests.support.waiting import wait_until
 
 EVERY_CU = (8 * 13, 1, 1)  # workgroups: one for each compute unit of the virtual GPU
+
+
+def decode(capture):
+    """In this process, which is far quicker than in a child."""
+    return analyse_here(capture, load_decoder(None), Program(capture))
 
 
 class Bench:
@@ -43,7 +51,7 @@ class Bench:
         return future.result()
 
     def waves(self, capture):
-        functions = self.session.analyse(capture).listing.functions
+        functions = decode(capture).listing.functions
         return {function.symbol: function.traced_waves for function in functions}
 
     def is_capturing(self):
@@ -66,8 +74,9 @@ class Bench:
 
 
 @pytest.fixture
-def bench(start_target):
+def bench(start_target, monkeypatch):
     """Unless a test says otherwise, a kernel waits for its doorbell, so that no launch is missed."""
+    monkeypatch.setattr(Session, "analyse", lambda _session, capture, _cancel=None: decode(capture))
     with contextlib.ExitStack() as stack:
 
         def start(env=None, gpu=0, **options):

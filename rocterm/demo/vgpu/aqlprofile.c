@@ -12,7 +12,6 @@ enum { PAGE = 4096, HEADER_GFX9 = 0x11 | 4 << 13 };
 
 struct handle {
     att_release *release;
-    att_copy *copy;
     void *argument, *host_memory, *device_memory;
 };
 
@@ -30,12 +29,13 @@ static struct pm4_packet packet_for(enum trace_action action, void *operand) {
     return packet;
 }
 
-static struct handle *new_handle(struct handle fields, att_allocate *allocate, size_t host_size, size_t device_size) {
+static struct handle *new_handle(att_allocate *allocate, att_release *release, void *argument, size_t host_size,
+                                 size_t device_size) {
     struct handle *handle = malloc(sizeof *handle);
     if (!handle) return NULL;
-    *handle = fields;
-    if (!allocate(&handle->host_memory, host_size, BUFFER_FOR_HOST | BUFFER_FOR_DEVICE, fields.argument) &&
-        (!device_size || !allocate(&handle->device_memory, device_size, BUFFER_FOR_DEVICE, fields.argument)))
+    *handle = (struct handle){.release = release, .argument = argument};
+    if (!allocate(&handle->host_memory, host_size, BUFFER_FOR_HOST | BUFFER_FOR_DEVICE, argument) &&
+        (!device_size || !allocate(&handle->device_memory, device_size, BUFFER_FOR_DEVICE, argument)))
         return handle;
     aqlprofile_att_delete_packets((uintptr_t)handle);
     return NULL;
@@ -50,8 +50,9 @@ int aqlprofile_att_create_packets(uint64_t *created, struct att_packets *packets
     }
     uint32_t mask = values[PARAMETER_ENGINE_MASK], size = values[PARAMETER_BUFFER_BYTES];
     if (!mask || values[PARAMETER_TARGET_CU] > 15) return STATUS_BAD_ARGUMENT;
-    struct trace_setup setup = {.target_cu = values[PARAMETER_TARGET_CU], .simd_mask = values[PARAMETER_SIMD_MASK] & 15};
-    struct handle *handle = new_handle((struct handle){release, copy, argument, NULL, NULL}, allocate, sizeof setup, size);
+    struct trace_setup setup = {.target_cu = values[PARAMETER_TARGET_CU],
+                                .simd_mask = values[PARAMETER_SIMD_MASK] & 15};
+    struct handle *handle = new_handle(allocate, release, argument, sizeof setup, size);
     if (!handle) return STATUS_NO_RESOURCES;
     uint64_t share = size / __builtin_popcount(mask) / PAGE * PAGE;
     for (int engine = 0, given = 0; engine < TRACE_ENGINES; engine++)
@@ -68,7 +69,7 @@ int aqlprofile_att_create_packets(uint64_t *created, struct att_packets *packets
 int aqlprofile_att_codeobj_marker(struct pm4_packet *packet, uint64_t *created, struct att_marker data,
                                   att_allocate *allocate, att_release *release, void *argument) {
     struct trace_marker marker = {data.id, data.address, data.size, data.flags & 3};
-    struct handle *handle = new_handle((struct handle){release, NULL, argument, NULL, NULL}, allocate, sizeof marker, 0);
+    struct handle *handle = new_handle(allocate, release, argument, sizeof marker, 0);
     if (!handle) return STATUS_NO_RESOURCES;
     memcpy(handle->host_memory, &marker, sizeof marker);
     *packet = packet_for(TRACE_MARK, handle->host_memory);
@@ -86,7 +87,8 @@ int aqlprofile_att_iterate_data(uint64_t created, att_receive *receive, void *ar
         uint64_t *data = malloc(sizeof *data + buffer->written);
         if (!data) return STATUS_NO_RESOURCES;
         data[0] = HEADER_GFX9 | setup->simd_mask << 16 | setup->target_cu << 20 | engine << 26;
-        handle->copy(data + 1, buffer->bytes, buffer->written, handle->argument);
+        /* Not by the caller's function: with no DMA engines here, that would launch a kernel in the job. */
+        memcpy(data + 1, buffer->bytes, buffer->written);
         receive(engine, data, sizeof *data + buffer->written, argument);
         free(data);
         full |= buffer->full;

@@ -45,9 +45,9 @@ void write_token(struct stream *stream, uint64_t bits, size_t size) {
 }
 
 static void write_user_data(struct trace_unit *unit, uint32_t value) {
+    uint64_t token = TOKEN_REGISTER | USER_DATA | (uint64_t)MARKER_REGISTER << 16 | (uint64_t)value << 32;
     for (struct stream *stream = unit->streams; stream < unit->streams + TRACE_ENGINES; stream++)
-        if (stream->buffer)
-            write_token(stream, TOKEN_REGISTER | USER_DATA | (uint64_t)MARKER_REGISTER << 16 | (uint64_t)value << 32, 8);
+        if (stream->buffer) write_token(stream, token, 8);
 }
 
 static void start(struct trace_unit *unit, struct trace_setup *setup) {

@@ -49,7 +49,8 @@ static enum unit scalar(struct walker *walker, uint32_t word, uint32_t literal) 
     }
     if (word >> 23 == 0x17e) { /* a comparison */
         uint32_t opcode = bits(word, 16, 7);
-        walker->condition = known && (opcode == S_CMP_EQ || opcode == S_CMP_LG) ? (a == b) == (opcode == S_CMP_EQ) : UNKNOWN;
+        known &= opcode == S_CMP_EQ || opcode == S_CMP_LG;
+        walker->condition = known ? (a == b) == (opcode == S_CMP_EQ) : UNKNOWN;
     } else if (word >> 28 == 0xb) { /* a 16-bit constant */
         *result = bits(word, 23, 5) == S_MOVK ? (int64_t)(uint32_t)(int16_t)word : UNKNOWN;
         walker->condition = UNKNOWN;
