@@ -18,11 +18,12 @@ from rocterm.process.procfs import in_host_pid_namespace
 from rocterm.sources import aql
 from rocterm.sources.catalog import Addresses, Catalog, Keys
 from rocterm.sources.watch_code import CodeList
+from rocterm.sources.watch_habit import Habit
 from rocterm.sources.watch_map import MemoryMap
 from rocterm.sources.watch_pending import PendingReader
 from rocterm.sources.watch_queues import Descriptor, find_queues
 from rocterm.sources.watch_ring import MAX_JUMP, RingFollower, join
-from rocterm.sources.watch_sightings import Sightings
+from rocterm.sources.watch_sightings import sightings_of
 
 POLL_SECONDS = 0.1
 LOOK_SECONDS = 0.005  # on average, for up to QUEUES_AT_FULL_RATE queues
@@ -57,7 +58,7 @@ class WatchSource:
         self._guarded = job.environment(process).get("HSA_SVM_GUARD_PAGES") != "0"
         self._code = CodeList(process, catalog)
         self._pending = PendingReader(process, self._kernel_key)
-        self._sightings = Sightings()
+        self._habit = Habit()
         self._queues: dict[int, Descriptor] = {}  # by id
         self._followers: dict[int, RingFollower] = {}  # by id, while we are counting
         self._unlisted = (0, 0)  # at the last two scans, since one can race with a new queue
@@ -237,7 +238,7 @@ class WatchSource:
             notes.append(f"It has {plural(unlisted, 'more queue')} than can be watched from outside.")
         if not self._guarded:
             notes.append(NO_GUARD_PAGES)
-        if self._sightings.frees_early:
+        if self._habit.frees_early:
             notes.append(FREES_EARLY)
         return tuple(notes)
 
@@ -249,9 +250,9 @@ class WatchSource:
         missed = 0
         for queue_id, follower in list(self._followers.items()):
             follower.decode(self._kernel_keys)
-            times, reads = follower.take_looks()
+            times, reads, _ = looks = follower.take_looks()
             if len(times) and not follower.idle:
-                sightings.append(self._sightings.of(follower.held, self._since, times, reads))
+                sightings.append(sightings_of(follower.held, self._since, looks, self._habit))
                 dispatches.append(follower.take_passed(times, reads))
             if last or follower.gone:
                 dispatches.append(follower.take_rest(now))

@@ -5,6 +5,7 @@ would lose nearly all in a full ring, where a slot is reused as soon as it is fr
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,12 @@ def join(parts: list[Records]) -> Records:
     return np.concatenate([part.view(row) for part in parts]).view(parts[0].dtype)
 
 
+class Looks(NamedTuple):
+    times: Ints
+    reads: Ints
+    waiting: Ints  # 0 where the queue was empty: the packet that is at that index now came later
+
+
 class RingFollower:
     def __init__(self, process: Process, descriptor: Descriptor, key: int, first: int, counted: int) -> None:
         """Copies from index `first` on, and counts from index `counted` on."""
@@ -37,7 +44,7 @@ class RingFollower:
         self.gone = self.unreadable = False
         self.held = no_records(DISPATCH)  # every kind of packet, by index, from just before the read index
         self._fresh: list[tuple[int, bytes]] = []
-        self._looks: list[tuple[int, int]] = []  # time and read index
+        self._looks: list[tuple[int, int, bool]] = []
 
     @property
     def idle(self) -> bool:
@@ -51,7 +58,7 @@ class RingFollower:
             self.gone = True
             return 0
         self.read, self.write = indices
-        self._looks.append((now, self.read))
+        self._looks.append((now, self.read, self.read < self.write))
         if self._copied >= self.write:
             return 0
         self._skip_overwritten(self.read, self.write)
@@ -108,11 +115,10 @@ class RingFollower:
         records["kernel"][dispatches] = kernel_keys(packets["kernel_object"][dispatches])
         self.held = join([self.held, records])
 
-    def take_looks(self) -> tuple[Ints, Ints]:
-        """The time and read index of each look since the last call."""
-        times, reads = np.array(self._looks, np.int64).reshape(-1, 2).T
-        self._looks = []
-        return times, reads
+    def take_looks(self) -> Looks:
+        """Those since the last call."""
+        looks, self._looks = Looks(*np.array(self._looks, np.int64).reshape(-1, 3).T), []
+        return looks
 
     def take_passed(self, times: Ints, reads: Ints) -> Records:
         """The dispatches that these looks saw the GPU pass, each at the time of the look."""

@@ -9,6 +9,7 @@ from rocterm.model import findings
 from rocterm.model.queues import PacketKind
 from rocterm.model.records import Timing
 from rocterm.sources import watch as watch_module
+from rocterm.sources.watch import FREES_EARLY
 from tests.support.gpu import TILED, one_runtime, step
 from tests.support.waiting import wait_until
 from tests.watch.watching import Watcher, busiest
@@ -204,3 +205,26 @@ def test_a_stopped_target_is_read_and_a_killed_one_ends_with_what_was_waiting(st
     watcher.until(lambda frame: frame.status.ended, "the end")
     assert watcher.calls() == {"spill": 2}  # the rest were neither launched nor run while we watched
     assert len(watcher.source.close().dispatches) == 0
+
+
+@one_runtime
+def test_the_time_that_a_queue_is_empty_is_not_given_to_the_kernel_that_comes_next(start_target, watch):
+    target = warm(start_target())
+    watcher = watch(target.pid)
+    target.keep_launching(["alpha"], ns=1_000_000, burst=1, pause=0.06)
+    frame = watcher.until(lambda frame: frame.dispatches >= 20 and frame, "twenty launches")
+    assert watcher.sampled_ns()["alpha"] < 0.4 * (frame.time - frame.began)
+
+
+@one_runtime
+@both_read_indices
+def test_how_the_read_index_moves_is_learnt_from_short_kernels_with_no_barrier(start_target, watch, env):
+    target = warm(start_target(env=env))
+    target.hold("spill")
+    # The long kernel has two followers, and each of those has another leader too.
+    for kernel in ("alpha", "beta", "tiled", "alpha", "tiled", "beta") * 400:
+        target.launch(kernel, ns=1_500_000 if kernel == "alpha" else 10_000)
+    watcher = watch(target.pid)
+    target.release()
+    frame = watcher.until(lambda frame: frame.backlog == 0 and watcher.poll(), "the kernels to end")
+    assert (FREES_EARLY in frame.status.notes) == (env.get("VGPU_EARLY_READ") == "1")
