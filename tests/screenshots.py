@@ -31,7 +31,7 @@ def shoot(terminal, name, title, *phrases, theme_name=theme.DARK):
 
 
 def one_process():
-    with demo(size=(136, 31)) as terminal:
+    with demo(size=(136, 29)) as terminal:
         terminal.sees("gemm")
         time.sleep(WARM_SECONDS)
         terminal.press("3", "m")
@@ -42,10 +42,6 @@ def one_process():
         shoot(terminal, "main", "Queues, code objects and kernels", "Queues", "has not moved")
         terminal.press("T", "Enter")
         shoot(terminal, "kernel", "A kernel's details", "Occupancy", theme_name=theme.LIGHT)
-        terminal.press("T", "T", "a")
-        terminal.sees("--target-cu")
-        terminal.press("Enter")
-        shoot(terminal, "att", "A kernel's instructions, with their stalls", "latency", "s_waitcnt")
 
 
 def instruction_trace():

@@ -100,7 +100,7 @@ def remarks(analysis: Analysis, width: int) -> list[Line]:
 
 def heading(what: str, *facts: str | None, name: str = "", is_simulated: bool) -> Bar:
     chips = [chip(what, Ink.ACCENT), *[simulated()] * is_simulated]
-    start = joined([strong(" rocterm", Ink.BRAND), *chips, *(muted(fact) for fact in facts if fact)])
+    start = joined([chip("rocterm", Ink.BRAND), *chips, *(muted(fact) for fact in facts if fact)])
 
     def content(width: int) -> Line:
         return joined([start, strong(shorten(name, max(width - width_of(start) - 3, 8)))])

@@ -90,7 +90,7 @@ def lane_canvas(
 
 def under_cursor(cell: Run) -> Run:
     if cell.text.isalnum():
-        return Run(cell.text, Ink.BACKGROUND, Ink.TEXT)
+        return cell._replace(ink=Ink.TEXT, paper=Ink.FAINT)
     return Run("│", Ink.TEXT, cell.ink if cell.text == "█" else cell.paper)
 
 
