@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from rocterm.model.records import Timing
 from rocterm.native.handover import engine_environment
 from rocterm.native.ring import RING_LINK, native
 from rocterm.process.handle import Process
@@ -25,6 +24,9 @@ def test_names_and_bytes_outlive_an_unload_and_a_crash(traced, memory):
     target.launch("gamma", count=4)
     target.sync()
     target.unload()
+    # HIP unloads a module only once its own thread has let go of the launches.
+    viewer.until(lambda: any(code.unloaded_at for code in viewer.frame.code_objects), "the unload")
+    target.load("last", path=EXTRA_CODE_OBJECT, memory=memory)
     target.launch("spill")
     target.send(step.crash(signal.SIGKILL))
     target.process.wait()
@@ -34,6 +36,7 @@ def test_names_and_bytes_outlive_an_unload_and_a_crash(traced, memory):
     assert basic.loaded_at < extra.loaded_at < extra.unloaded_at
     assert (basic.unloaded_at, basic.gfx_target, basic.gpu) == (None, "gfx90a", 0)
     assert extra.read_image() == EXTRA_CODE_OBJECT.read_bytes()
+    assert viewer.frame.code_objects[-1].read_image() == extra.read_image()
     assert basic.read_image() == BASIC_CODE_OBJECT.read_bytes()
 
 
@@ -49,6 +52,9 @@ def test_an_address_that_is_reused_between_two_polls_keeps_both_names(traced, tm
             target.launch(name, count=len(path.stem))
             target.sync()
             target.unload()
+    viewer.until(
+        lambda: sum(bool(code.unloaded_at) for code in viewer.frame.code_objects) == 6, "the unloads"
+    )
     assert viewer.close().calls() == {"gamma": 15, "delta": 21}
     unloaded = [code for code in viewer.frame.code_objects if code.unloaded_at]
     assert len({code.load_base for code in unloaded}) < len(unloaded) == 6
@@ -123,4 +129,5 @@ def test_the_kernels_of_a_library_show_by_name(runtime, listener, view):
     viewer = view(listener.accept(0)[1]).until_ended()
     (name,) = [name for name in viewer.calls() if "uniform_distribution<float>" in name]
     assert "rocrand_host::detail::generate_kernel<" in name
-    assert viewer.timings(name) == {Timing.TIMED: 7}
+    assert viewer.calls()[name] == 7
+    assert viewer.are_timed(name)

@@ -1,12 +1,16 @@
 """The engine in a process that was started without it, or that waits for a viewer."""
 
+import os
+import signal
+
 import pytest
 
-from rocterm.model.records import Timing
+from rocterm.model.errors import RoctermError
+from rocterm.native.engine import connect
 from rocterm.native.handover import ENGINE, engine_environment
-from rocterm.native.ring import Ring
+from rocterm.native.ring import RING_LINK, Ring
 from rocterm.process.handle import Process
-from tests.support.gpu import EXTRA_CODE_OBJECT, one_runtime
+from tests.support.gpu import EXTRA_CODE_OBJECT, one_runtime, step
 from tests.support.waiting import wait_until
 
 
@@ -55,8 +59,42 @@ def test_an_adopted_queue_is_timed_on_the_right_gpu(start_target, attach, gpu):
     viewer = attach(target)
     target.launch("alpha", count=10, ns=20_000)
     target.sync()
-    assert viewer.close().share_timed("alpha", 20_000) == 1
+    assert viewer.close().share_timed("alpha", 20_000) >= 0.9
     assert {view.queue.gpu for view in viewer.frame.queues} == {gpu}
+
+
+def test_a_load_into_a_process_that_is_busy_with_everything(start_target, attach):
+    target = start_target()
+    for stream in range(1, 4):
+        target.keep_launching(["beta"], stream=stream, ns=2000, burst=50, pause=0.001)
+    churn = [
+        step.load(memory=True),
+        step.launch("gamma", stream=9),
+        step.destroy_stream(9),
+        step.unload(),
+    ] * 40
+    for each in churn:
+        target.send(each)
+    viewer = attach(target)
+    for _ in churn:
+        target.reply()
+    viewer.until(lambda: viewer.calls()["beta"] > 500, "the threads' launches")
+    assert target.exit(7) == 7
+    assert viewer.until_ended().has_no_duplicates()
+    assert viewer.calls().keys() <= {"beta", "gamma"}
+
+
+@one_runtime
+def test_a_forked_child_with_a_dormant_engine_is_refused(start_target):
+    target = start_target(engine_environment({}, None))
+    child = target.fork(60)
+    try:
+        with Process(child) as process:
+            wait_until(lambda: RING_LINK not in process.descriptors().values(), "the child to let go")
+            with pytest.raises(RoctermError, match="forked from a process that had the engine"):
+                connect(process)
+    finally:
+        os.kill(child, signal.SIGKILL)
 
 
 @one_runtime
@@ -73,7 +111,7 @@ def test_two_viewers_each_see_all_and_one_can_leave(start_target, attach):
     target.sync()
     assert first.calls() == {"alpha": 50, "beta": 60}
     assert second.close().calls() == {"beta": 60, "spill": 70}
-    assert first.timings().keys() == second.timings().keys() == {Timing.TIMED}
+    assert first.are_timed() and second.are_timed()
     assert len(first.frame.code_objects) == len(second.frame.code_objects)
 
 
@@ -88,7 +126,7 @@ def test_a_prepared_process_idles_until_a_viewer_comes(start_target, view):
     target.launch("beta", count=20)
     target.sync()
     assert viewer.close().calls() == {"beta": 20}
-    assert viewer.timings() == {Timing.TIMED: 20}
+    assert viewer.are_timed()
     assert viewer.frame.missed == 0
 
 

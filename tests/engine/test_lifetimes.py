@@ -28,7 +28,8 @@ def test_a_process_that_has_come_and_gone_is_seen_whole(runtime, listener, view)
     ended = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (ended.returncode, ended.stdout, ended.stderr) == (5, "done\n", "")
     viewer = view(listener.accept(0)[1]).until_ended()
-    assert (viewer.calls(), viewer.timings()) == ({"gamma": 30}, {Timing.TIMED: 30})
+    assert viewer.calls() == {"gamma": 30}
+    assert viewer.are_timed()
     assert listener.accept(0) is None
 
 

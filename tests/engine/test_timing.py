@@ -93,7 +93,8 @@ def test_a_stuck_queue_shows_its_packets_and_they_outlive_a_kill(traced):
     target.kill()
     viewer.until_ended()
     assert viewer.calls() == {"alpha": 5, "ncclDevKernel_Generic": 1, "beta": 20}
-    assert viewer.timings() == {Timing.TIMED: 5, Timing.UNFINISHED: 21}
+    assert viewer.are_timed("alpha")
+    assert viewer.timings()[Timing.UNFINISHED] == 21
 
 
 @one_runtime

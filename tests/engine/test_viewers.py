@@ -94,7 +94,8 @@ def test_a_full_ring_drops_and_counts(traced):
     target.launch("beta", count=10)
     target.sync()
     assert viewer.close().accounted_for() == launched + 10
-    assert viewer.timings("beta") == {Timing.TIMED: 10}
+    assert viewer.calls()["beta"] == 10
+    assert viewer.are_timed("beta")
     assert viewer.frame.missed == 0
 
 

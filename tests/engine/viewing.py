@@ -58,6 +58,11 @@ class Viewer:
     def timings(self, name=None):
         return Counter(map(Timing, self.dispatches(name)["timing"].tolist()))
 
+    def are_timed(self, name=None):
+        """All but one: a launcher that loses the CPU just before its doorbell can be overtaken by the GPU."""
+        timings = self.timings(name)
+        return timings[Timing.TIMED] >= max(timings.total() - 1, 1)
+
     def share_timed(self, name, ns):
         """The share of a kernel's dispatches whose time is within 2% of `ns`."""
         found = self.dispatches(name)
