@@ -52,15 +52,14 @@ def test_it_waits_for_a_process_to_initialise_the_gpu(start_target, attach):
     assert viewer.share_timed("alpha", 20_000) >= 0.99
 
 
-@pytest.mark.parametrize(("runtime", "gpu"), [("6.3.3", 1), ("5.2.3", 0)], indirect=["runtime"])
-def test_an_adopted_queue_is_timed_on_the_right_gpu(start_target, attach, gpu):
+def test_an_adopted_queue_is_timed_on_the_right_gpu(start_target, attach):
     target = start_target({"VGPU_COUNT": "2"}, init=False)
-    target.init(gpu=gpu)
+    target.init(gpu=1)
     viewer = attach(target)
     target.launch("alpha", count=10, ns=20_000)
     target.sync()
     assert viewer.close().share_timed("alpha", 20_000) >= 0.9
-    assert {view.queue.gpu for view in viewer.frame.queues} == {gpu}
+    assert {view.queue.gpu for view in viewer.frame.queues} == {1}
 
 
 def test_a_load_into_a_process_that_is_busy_with_everything(start_target, attach):

@@ -76,6 +76,13 @@ def test_a_path_round_the_hooks_is_shown(produce, way, why, counted):
 
 
 @one_runtime
+def test_a_barrier_that_the_gpu_has_taken_is_not_a_dispatch(produce):
+    program, viewer, _ = produce("taken-barrier")
+    assert finish(program, viewer).accounted_for() == 0
+    assert viewer.frame.queues[0].sample.read_index == 1
+
+
+@one_runtime
 def test_a_ring_in_device_memory_is_listed_and_left_alone(produce):
     program, viewer, launched = produce("plain", env={"HSA_ALLOCATE_QUEUE_DEV_MEM": "1"})
     finish(program, viewer)

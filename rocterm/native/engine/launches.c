@@ -2,7 +2,7 @@
  * doorbell. No other thread's packets are touched, so each is seen once and nobody waits. */
 #include "engine.h"
 
-enum { MOST_CLAIMS = 8 };
+enum { MOST_CLAIMS = 8, LARGEST_WORKGROUP = 1024 };
 
 struct claim {
     struct queue *queue;
@@ -26,11 +26,17 @@ static struct thread *current_thread(void) {
     return thread;
 }
 
+/* HIP leaves rubbish in a barrier's spare bytes, so nothing less than a whole, possible shape will do. */
+static bool has_launch_shape(const struct aql_dispatch *packet) {
+    uint64_t work_items = (uint64_t)packet->workgroup[0] * packet->workgroup[1] * packet->workgroup[2];
+    bool has_grid = packet->grid[0] && packet->grid[1] && packet->grid[2];
+    return work_items && work_items <= LARGEST_WORKGROUP && has_grid && packet->kernel_object;
+}
+
 /* A slot that the GPU has taken has lost its type but kept its body. */
 static bool is_dispatch(const struct aql_dispatch *packet) {
     int type = packet->header & PACKET_TYPE_MASK;
-    bool has_body = packet->workgroup[0] && packet->workgroup[1] && packet->kernel_object;
-    return type == PACKET_DISPATCH || (type == PACKET_INVALID && has_body);
+    return type == PACKET_DISPATCH || (type == PACKET_INVALID && has_launch_shape(packet));
 }
 
 static enum rocterm_timing timing_of(const struct queue *queue, const struct aql_dispatch *packet,

@@ -105,6 +105,19 @@ static void raw_doorbell(void) {
     }
 }
 
+/* HIP leaves rubbish in a barrier's spare bytes. The GPU takes this one before the engine can look at it. */
+static void taken_barrier(void) {
+    hsa_queue_t *queue = new_queue(LARGE);
+    hsa_barrier_and_packet_t *barrier = queue->base_address;
+    hsa_queue_add_write_index_relaxed(queue, 1);
+    barrier->reserved1 = 0x7ffc0001;
+    CHECK(hsa_signal_create(0, 0, NULL, &barrier->dep_signal[3])); /* where a dispatch has its kernel */
+    STORE(&barrier->header, HSA_PACKET_TYPE_BARRIER_AND);
+    ring_directly(queue, 0);
+    drain(queue);
+    hsa_signal_store_screlease(queue->doorbell_signal, 0);
+}
+
 static void raw_everything(void) {
     hsa_queue_t *queue = new_queue(LARGE);
     for (int round = 0; round < FEW; round++) {
@@ -163,7 +176,7 @@ int main(int count, char **arguments) {
     } WAYS[] = {{"wrap", wrap},       {"sleeper", sleeper},           {"churn", churn},
                 {"batches", batches}, {"other-claims", other_claims}, {"raw-doorbell", raw_doorbell},
                 {"plain", plain},     {"raw", raw_everything},        {"restart", restart},
-                {"fork", fork_anew},  {"stuck", stuck}};
+                {"fork", fork_anew},  {"stuck", stuck},               {"taken-barrier", taken_barrier}};
     start_gpu();
     for (int place = 1; place < count; place++)
         for (size_t way = 0; way < sizeof WAYS / sizeof *WAYS; way++)
