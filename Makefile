@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: system-packages soak kernels build lint test demo screenshots bench clean
+.PHONY: system-packages soak kernels build lint test test-gpu demo screenshots bench clean
 
 build: .venv/installed build/Makefile
 	@$(BIN)/cmake --build build --parallel 2 -- -s
@@ -32,6 +32,10 @@ lint: build
 
 test: lint
 	$(BIN)/pytest --numprocesses 2
+
+# Needs an NVIDIA GPU that nothing else is using, and PyTorch in python3 or in $TORCH_PYTHON.
+test-gpu: build
+	$(BIN)/pytest --capture=no tests/cuda/real_gpu.py
 
 demo: build
 	$(BIN)/rocterm demo

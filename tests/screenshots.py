@@ -10,6 +10,7 @@ from rocterm.ui.picture import as_svg
 from tests.support.terminal import ROCTERM, Terminal
 
 FOLDER = Path(__file__).parent.parent / "screenshots"
+RECORDING = Path(__file__).parent / "cuda/h200_training.db"
 SETTLE_SECONDS = 0.7
 WARM_SECONDS = 6
 
@@ -59,8 +60,14 @@ def hung_job():
         shoot(terminal, "ranks", "The rank that never entered the collective", "differs", "3 others")
 
 
+def nvidia_recording():
+    with Terminal(ROCTERM, "open", RECORDING, size=(136, 31)) as terminal:
+        shoot(terminal, "nvidia", "PyTorch training, recorded on an NVIDIA H200", "8,761 dispatches", "nvjet")
+
+
 conda_runtime()  # fetches it, if need be, where the progress can be seen
 FOLDER.mkdir(exist_ok=True)
 one_process()
 instruction_trace()
 hung_job()
+nvidia_recording()

@@ -87,6 +87,10 @@ _CLOSER = {"<": ">", "(": ")", "{": "}"}
 _SCOPE = re.compile(r"(?:\b[A-Za-z_]\w{0,80}|\(anonymous namespace\))::")
 _LAMBDA = re.compile(r"::(?:'lambda\d*'\(…?\)|\{…\}|operator\(\)\(…?\)(?: const)?)")
 _CAST = re.compile(r"\(…\)(?=-?\d)")  # as an enum's value is spelt
+# What PyTorch puts before the operation, which is all that tells its elementwise kernels apart.
+_WRAPPER = re.compile(
+    r"gpu_kernel_impl(?:_nocast)?|TensorListMetadata|\b\w{1,20}Op\w{0,20}Functor<[^<>]{0,80}>(?=, )"
+)
 _MAX_DEPTH = 40
 _MAX_FOLDED = 8192
 
@@ -131,7 +135,8 @@ def _cut_middle(text: str, width: int) -> str:
 def shorten(name: str, width: int) -> str:
     """Fits a demangled name into `width` characters, giving up the least telling parts first.
 
-    They go in this order: the arguments, the namespaces, inner template lists, and the outer list's middle.
+    They go in this order: the arguments, the namespaces, PyTorch's wrappers, inner template lists, and the
+    outer list's middle.
     """
     if len(name) <= width or width <= 0:
         return name[: max(width, 0)]
@@ -146,6 +151,7 @@ def shorten(name: str, width: int) -> str:
             return text
         text = _SCOPE.sub("", _LAMBDA.sub("", _spell(tree, depth)))
         text = text.replace("void ", "").replace(f"({ELLIPSIS})", "")
+        text = text if len(text) <= width else _WRAPPER.sub(ELLIPSIS, text)
     if len(text) <= width:
         return text
     function, bracket, _ = text.partition("<")

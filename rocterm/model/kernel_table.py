@@ -85,12 +85,16 @@ def tabulate(cells: Records, kernels: tuple[Kernel, ...], identities: Ints) -> K
     timed, total_ns, sampled_ns = by_name(timed_calls), by_name(ns * (bins < UNTIMED)), by_name(ns)
     sampled_ns -= total_ns
     running = np.cumsum(timed_calls)
+    # A name's calls on several queues, or under several keys, share each bin.
+    bin_starts = run_starts(names * (SAMPLED + 1) + bins)
+    bin_ns, bin_calls = np.add.reduceat(ns, bin_starts), np.add.reduceat(calls, bin_starts)
 
     def percentile(rank: int) -> Floats:
-        """The mean of the cell that holds the call of that rank, which is exact for a steady kernel."""
+        """The mean of the bin that holds the call of that rank, which is exact for a steady kernel."""
         wanted = running[starts] - timed_calls[starts] + (timed * rank + 99) // 100
         cell = np.searchsorted(running, wanted)
-        return _ratio(ns[cell], calls[cell], timed > 0)
+        place = np.searchsorted(bin_starts, cell, "right") - 1
+        return _ratio(bin_ns[place], bin_calls[place], timed > 0)
 
     time, all_calls = total_ns + sampled_ns, by_name(calls)
     whole = np.full(len(time), time.sum())

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rocterm.native.ring import Ring
 
 ENGINE = "librocterm_engine.so"
+CUDA_SHIM = "librocterm_cuda.so"
 HANDOVER = "ROCTERM_HANDOVER"
 ERROR = struct.Struct("<i")  # the message starts with this, and ends with the secret
 CREDENTIALS = struct.Struct("<iII")
@@ -102,5 +103,7 @@ def engine_environment(base: Mapping[str, str], listener: Listener | None) -> di
         "HSA_TOOLS_LIB": tools if entry in tools else f"{tools} {entry}".strip(),
         # Without this, a runtime that has rocprofiler-register ignores the list.
         "HSA_TOOLS_ROCPROFILER_V1_TOOLS": "1",
+        # The CUDA driver takes one library only, so another tool's stays.
+        "CUDA_INJECTION64_PATH": base.get("CUDA_INJECTION64_PATH") or str(built(CUDA_SHIM)),
         **({HANDOVER: listener.address} if listener else {}),
     }

@@ -184,6 +184,10 @@ class Ring:
         return bool(native().ring_has_ended(self.shared))
 
     @property
+    def follows_cuda(self) -> bool:
+        return bool(self.shared.vendor == native().RING_NVIDIA)
+
+    @property
     def runtime(self) -> str | None:
         """The path and version of the GPU runtime, once the engine has hooked one."""
         return printable(ffi.string(self.shared.runtime)) or None

@@ -44,6 +44,14 @@ def open_devices(process: Process) -> Devices:
     return Devices(None, False, {})
 
 
+def uses_cuda(process: Process) -> bool:
+    """Whether CUDA is its GPU runtime, which it need not have initialised yet."""
+    if vendor := open_devices(process).vendor:
+        return vendor is Vendor.NVIDIA
+    maps = process.read_entry("maps")
+    return b"/libcuda.so" in maps and b"/libhsa-runtime64" not in maps
+
+
 def _has_cuda_thread(process: Process) -> bool:
     for thread in process.list_entry("task"):
         with contextlib.suppress(OSError):  # it ended since the listing

@@ -13,6 +13,7 @@ from rocterm.model.batch import Batch
 from rocterm.model.capture import Capture, CaptureRequest
 from rocterm.model.errors import RoctermError
 from rocterm.model.job import JobFrame
+from rocterm.model.target import Feature
 from rocterm.process.launch import Launched
 from rocterm.session.files import FileJob
 from rocterm.session.recording import Recording
@@ -197,8 +198,10 @@ class Session:
         from rocterm.att.capture import capture
 
         job = self._live_job()
-        job.set_tracing(True, process)
         feed = job.feeds[process]
+        if reason := feed.frame().status.why_not(Feature.ATT):
+            raise RoctermError(reason, "Tracing still times its kernels.")
+        job.set_tracing(True, process)
         ring, stop = job.sources[process].ring(), cancelled or threading.Event()
         captures = capture(ring, request, feed.frame, lambda each: self.analyse(each, stop), progress, stop)
         feed.add(Batch(0, captures=tuple(captures)))

@@ -14,6 +14,7 @@ from rocterm.model.batch import Batch
 from rocterm.model.code import CodeObject, Kernel, KernelSymbol
 from rocterm.model.queues import SHARED_QUEUE, Queue
 from rocterm.model.records import MAX_KERNELS, MAX_QUEUES
+from rocterm.model.target import Gpu
 
 Addresses = npt.NDArray[np.uint64]
 Keys = npt.NDArray[np.uint32]
@@ -27,6 +28,7 @@ class Catalog:
         self.loaded: dict[int | None, CodeObject] = {}  # by load base
         self.queues: list[Queue] = []  # by key
         self.counted: dict[int, int] = {}  # by queue key: packets below this index are accounted for
+        self.gpus: dict[int, Gpu] = {}  # by index: those that the runtime describes, and the driver does not
         self._code_object_count = 0
         self._kernel_count = 0
         self._symbols: dict[int, tuple[KernelSymbol, int | None]] = {}  # by address, with the code object

@@ -5,18 +5,29 @@ import time
 from rocterm.model.batch import Batch
 from rocterm.model.target import Depth, Status
 from rocterm.process.handle import Process
+from rocterm.sources.catalog import Catalog
 
 POLL_SECONDS = 0.1
+UNSEEN = "Nothing of it is seen while tracing is off."
 
 
 class IdleSource:
-    def __init__(self, process: Process | None) -> None:
-        self._process = process
+    """The queues that tracing found are blind spots meanwhile, so that they show no rate."""
+
+    def __init__(self, process: Process | None, catalog: Catalog) -> None:
+        self._process, self._catalog = process, catalog
 
     def poll(self) -> Batch:
         time.sleep(POLL_SECONDS)
-        return self.close()
+        return self._batch(None, UNSEEN)
 
     def close(self) -> Batch:
+        return self._batch(UNSEEN, None)
+
+    def _batch(self, old_blind_spot: str | None, new_blind_spot: str | None) -> Batch:
+        for queue in self._catalog.queues:
+            if not queue.destroyed and queue.blind_spot == old_blind_spot:
+                self._catalog.queue(queue.id, blind_spot=new_blind_spot)
         alive = self._process is not None and self._process.alive()
-        return Batch(0, status=Status(Depth.WATCH, ended=not alive))
+        now = time.clock_gettime_ns(time.CLOCK_BOOTTIME) if self._catalog.queues else 0
+        return self._catalog.batch(now, status=Status(Depth.WATCH, ended=not alive))

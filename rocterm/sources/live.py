@@ -13,12 +13,15 @@ from rocterm.model.batch import Batch, merged
 from rocterm.model.errors import RoctermError
 from rocterm.model.target import Depth, Feature, Status, Target
 from rocterm.native.engine import connect, is_prepared
+from rocterm.native.handover import CUDA_SHIM, ENGINE
 from rocterm.native.ring import Ring
 from rocterm.process.describe import describe
+from rocterm.process.devices import uses_cuda
 from rocterm.process.handle import Process, ProcessGoneError
 from rocterm.process.permissions import AccessError
 from rocterm.sources.bypass import BypassLookout
 from rocterm.sources.catalog import Catalog
+from rocterm.sources.cuda import NOT_OFFERED, CudaSource, cannot_watch
 from rocterm.sources.engine import EngineSource
 from rocterm.sources.idle import IdleSource
 from rocterm.sources.portrait import Portrait
@@ -42,9 +45,10 @@ class LiveSource:
         self._process, self._readonly = process, readonly
         self._catalog = Catalog()
         self._portrait = Portrait(process, target, self._catalog)
+        self._cuda = False
         self._watch: WatchSource | None = None
         self._why_no_watch: RoctermError | None = None
-        self._inner: Source = IdleSource(process)
+        self._inner: Source = IdleSource(process, self._catalog)
         self._ring: Ring | None = None
         self._lookout: BypassLookout | None = None
         self._awaits_engine = False
@@ -66,9 +70,10 @@ class LiveSource:
             source._why_watched = (why_watched,) if why_watched else ()
             source._awaits_engine = not readonly and is_prepared(process)
             if trace:
-                source._trace(_working(connect(process)))
+                source._trace(source._connect(process))
             source._look_for_engine()
-            if source._ring is None and source._why_no_watch:
+            may_wait = source._cuda and source._awaits_engine
+            if source._ring is None and source._why_no_watch and not may_wait:
                 raise source._why_no_watch
             on_failure.pop_all()
         return source
@@ -122,7 +127,7 @@ class LiveSource:
                 if self._process is None or self.ended:
                     raise self._gone()
                 with contextlib.ExitStack() as on_failure:
-                    ring = on_failure.enter_context(_working(connect(self._process)))
+                    ring = on_failure.enter_context(self._connect(self._process))
                     self._order(lambda: self._trace(ring) if self._ring is None else ring.close())
                     on_failure.pop_all()
 
@@ -139,6 +144,9 @@ class LiveSource:
             raise RoctermError(f"Process {self.pid} is not being traced.", "Turn tracing on first.")
         return ring
 
+    def _connect(self, process: Process) -> Ring:
+        return _working(connect(process, CUDA_SHIM if self._cuda else ENGINE))
+
     def _gone(self) -> ProcessGoneError:
         return ProcessGoneError(f"Process {self.pid} has ended, or is no longer followed.", "Attach again.")
 
@@ -151,13 +159,18 @@ class LiveSource:
         done.result()
 
     def _prepare_watch(self) -> None:
-        self._watch = None
+        self._watch, self._why_no_watch, self._cuda = None, None, False
         try:
-            if self._process:
+            if self._process and uses_cuda(self._process):
+                self._turn_to_cuda()
+            elif self._process:
                 self._watch = WatchSource(self._process, self._catalog)
         except (AccessError, ProcessGoneError) as error:
             self._why_no_watch = error
-        self._inner = self._watch or IdleSource(self._process)
+        self._inner = self._watch or IdleSource(self._process, self._catalog)
+
+    def _turn_to_cuda(self) -> None:
+        self._watch, self._why_no_watch, self._cuda = None, cannot_watch(self.pid), True
 
     def _look_for_engine(self) -> None:
         """A prepared process gets its engine only as it initialises the GPU."""
@@ -199,7 +212,10 @@ class LiveSource:
         if not ring.level:
             ring.set_tracing(True)  # before the watch ends, so that nothing falls between the two
         last = self._inner.close() if self._status else Batch(0)
-        self._ring, self._inner = ring, EngineSource(ring, self._catalog)
+        if ring.follows_cuda:
+            self._turn_to_cuda()
+        source = CudaSource if ring.follows_cuda else EngineSource
+        self._ring, self._inner = ring, source(ring, self._catalog)
         self._lookout = BypassLookout(self._watch, self._catalog) if self._watch else None
         self._awaits_engine, self._why_watched = False, ()
         self._survey_due = time.monotonic() + SURVEY_SECONDS
@@ -215,7 +231,8 @@ class LiveSource:
         if self._lookout:
             self._lookout.close()
         self._ring = self._lookout = None
-        self._inner, self._inner_status = self._watch or IdleSource(self._process), Status(Depth.WATCH)
+        self._inner = self._watch or IdleSource(self._process, self._catalog)
+        self._inner_status = Status(Depth.WATCH)
         self._why_watched = (refusal,) if (refusal := _refusal(ring)) else ()
         if ring.ended:  # and the process has not, so it runs another program now
             self._catalog.retire(time.clock_gettime_ns(time.CLOCK_BOOTTIME))
@@ -227,6 +244,7 @@ class LiveSource:
         self._inner_status = status = batch.status or self._inner_status
         unavailable = {Feature.WATCH: str(self._why_no_watch)} if self._why_no_watch else {}
         notes = (*self._why_watched, *(unavailable.values() if self._ring is None else ()), *status.notes)
+        unavailable |= NOT_OFFERED if self._cuda else {}
         status = replace(status, notes=notes, unavailable=(*unavailable.items(), *status.unavailable))
         changed, self._status = status != self._status, status
         target = self._portrait.if_changed(batch, self._ring.runtime if self._ring else None)
@@ -247,7 +265,9 @@ def _refusal(ring: Ring) -> str | None:
 
 
 def _working(ring: Ring) -> Ring:
+    if ring.follows_cuda:  # the shim asks for CUPTI afresh each time that tracing begins
+        ring.set_tracing(True)
     if refusal := _refusal(ring):
         ring.close()
-        raise RoctermError(refusal, "Watching still works.")
+        raise RoctermError(refusal, "The process runs on." if ring.follows_cuda else "Watching still works.")
     return ring

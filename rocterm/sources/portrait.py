@@ -46,7 +46,7 @@ class Portrait:
 
     def _gpus(self) -> tuple[Gpu, ...]:
         """A runtime opens every GPU that it can see. Once there are queues, they tell which are in use."""
-        opened = {gpu.index: gpu for gpu in self._target.gpus}
+        opened = {gpu.index: gpu for gpu in self._target.gpus} | self._catalog.gpus
         used = {queue.gpu for queue in self._catalog.queues if queue.gpu is not None}
         gpus = [opened.get(index, Gpu(index)) for index in sorted(used or opened)]
         return tuple(gpu if gpu.gfx_target else replace(gpu, gfx_target=self._runs(gpu)) for gpu in gpus)

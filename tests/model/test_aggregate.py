@@ -171,3 +171,9 @@ def test_a_snapshot_gives_the_same_figures_and_says_what_is_totals_only():
     assert opened.queues == live.queues
     for window in Window:
         assert list(opened.kernel_table(window)) == list(live.kernel_table(window))
+
+
+def test_percentiles_take_a_bin_over_all_queues():
+    slow_first = dispatches([T0, T0 + MS], [224_000, 222_000], kernel=0, queue=[0, 1])
+    [row] = frame_of(opening(), Batch(T0 + SECOND, dispatches=slow_first)).kernel_table()
+    assert (row.p50_ns, row.p99_ns) == (223_000, 223_000)

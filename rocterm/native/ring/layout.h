@@ -18,6 +18,7 @@ enum {
     RING_IN_FLIGHT = 255  /* a launch's timing, when an ending will follow. The rest are model.Timing's. */
 };
 
+enum ring_vendor { RING_AMD, RING_NVIDIA };
 enum ring_level { RING_IDLE, RING_COUNTING, RING_TIMING };
 
 struct ring_launch {
@@ -45,7 +46,12 @@ enum ring_event_kind {
     RING_QUEUE,              /* ring_queue, its packets, then its ring_signals */
     RING_CODE,               /* ring_code, then its URI */
     RING_CODE_BYTES,         /* ring_code_bytes, then the next piece of its ELF */
-    RING_CODE_UNLOADED       /* its id */
+    RING_CODE_UNLOADED,      /* its id */
+    /* Only the CUDA shim writes the rest. */
+    RING_GPU,    /* ring_gpu, then its name */
+    RING_MODULE, /* ring_module */
+    RING_KERNEL, /* ring_kernel, then its name */
+    RING_DROPPED /* how many more records CUPTI has lost, in 64 bits */
 };
 
 struct ring_event {
@@ -88,6 +94,23 @@ struct ring_code_bytes {
     uint64_t id, offset;
 };
 
+struct ring_gpu {
+    int32_t ordinal, multiprocessors, major, minor;
+    char pci_address[32];
+};
+
+struct ring_module {
+    uint64_t id, size;
+    int64_t loaded_at, unloaded_at; /* one of them is 0 */
+    uint64_t sm;                    /* the architecture that it was built for, or 0 */
+};
+
+struct ring_kernel {
+    uint64_t id;     /* as launches name it */
+    uint64_t module; /* or 0, if we did not see it load */
+    uint64_t registers, shared_bytes, local_bytes;
+};
+
 /* A viewer takes a seat by swapping its own number for an owner of 0. The writer frees a silent one. */
 struct ring_seat {
     uint64_t owner, heartbeat;
@@ -112,7 +135,7 @@ struct ring {
     uint32_t snapshots_wanted;
     uint32_t calls, calls_served; /* futexes: viewers count up the first, and the writer follows */
     uint64_t channel_owner, conversation;
-    uint64_t after_control[2];
+    uint64_t vendor, after_control[1];
 
     struct ring_seat seats[RING_VIEWERS];
     char runtime[RING_TEXT_BYTES]; /* its path and version, once known */

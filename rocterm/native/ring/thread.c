@@ -11,6 +11,7 @@
 
 _Static_assert(sizeof(pthread_mutex_t) <= sizeof((struct ring *)0)->life, "room for the mutex");
 
+__attribute__((weak)) enum ring_vendor ring_vendor = RING_AMD;
 struct ring *the_ring;
 static bool started;
 static uint32_t first_tick_is_over;
@@ -50,6 +51,7 @@ static struct ring *open_ring(void) {
     int descriptor = create_when_possible(&ring);
     hold_for_life((pthread_mutex_t *)ring->life);
     seats_keep_one_for_handover(ring);
+    ring->vendor = ring_vendor;
     ring->version = RING_VERSION;
     STORE(&ring->magic, RING_MAGIC);
     STORE(&the_ring, ring);

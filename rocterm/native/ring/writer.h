@@ -7,6 +7,9 @@
 
 #include "shared.h"
 
+/* Whose runtime the writer follows. One that is not for AMD's defines this. */
+extern enum ring_vendor ring_vendor;
+
 /* What the viewers whose heartbeat is fresh ask for, between them. */
 struct ring_audience {
     bool present;

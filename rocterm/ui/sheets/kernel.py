@@ -98,7 +98,7 @@ def _resources(scene: Scene, kernel: Kernel, width: int) -> list[Line]:
         verdict = line(waves, " ", strong(f"{found.waves} of {found.maximum}"), f" waves a SIMD, {limit}")
     else:
         verdict = [
-            muted("Occupancy is unknown: it needs the GPU's type, and the kernel's registers and LDS.")
+            muted("Occupancy is unknown: it needs a known AMD GPU, and the kernel's registers and LDS.")
         ]
     return [*cells.section("Occupancy", width), verdict, *cells.facts(facts, width)]
 

@@ -1,0 +1,6 @@
+add_library(rocterm_cuda SHARED announcements.c buffers.c kernels.c libraries.c modules.c shim.c)
+target_compile_definitions(rocterm_cuda PRIVATE SHIM_SONAME="$<TARGET_SONAME_FILE_NAME:rocterm_cuda>")
+# Our own symbols must not resolve to another copy's.
+target_link_options(rocterm_cuda PRIVATE LINKER:-Bsymbolic)
+target_link_libraries(rocterm_cuda PRIVATE rocterm_ring_writer)
+install(TARGETS rocterm_cuda LIBRARY DESTINATION ${ROCTERM_LIB})

@@ -1,0 +1,78 @@
+/* The little that we use of CUPTI and the CUDA driver, so that building needs neither.
+ * tests/cuda/declarations.c checks each number here against NVIDIA's headers. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    NV_SUCCESS = 0,
+    NV_ANOTHER_SUBSCRIBER = 39,
+    NV_KIND_KERNEL = 10, /* the kind that lets kernels overlap */
+    NV_FLUSH_COMPLETE = 0,
+    NV_FLUSH_FORCED = 1,
+    NV_BUFFER_FOR_EACH_THREAD = 9,
+    NV_DOMAIN_RESOURCE = 3,
+    NV_MODULE_LOADED = 6,
+    NV_MODULE_UNLOADING = 7,
+    NV_MULTIPROCESSORS = 16,
+    NV_CAPABILITY_MAJOR = 75,
+    NV_CAPABILITY_MINOR = 76,
+};
+
+/* What cuptiGetVersion gives in the releases whose kernel records we know. It changed its form at 13.0. */
+enum { NV_FIRST_12 = 18, NV_LAST_12 = 28, NV_FIRST_13 = 130000, NV_LAST_13 = 130599 };
+#define NV_KNOWN_RELEASES "CUDA 12.0 to 13.5"
+
+enum { NV_LARGEST_RECORD = 256 };
+
+/* The start that versions 9 to 13 of the record share. */
+struct nv_kernel {
+    uint32_t kind;
+    uint16_t unused_configs, registers;
+    uint32_t unused_caches[2];
+    uint64_t start, end, unused_completed;
+    uint32_t device, context, stream;
+    uint32_t grid[3], block[3]; /* the grid is in blocks */
+    uint32_t static_shared, dynamic_shared, local_bytes;
+    uint32_t unused_ids[4];
+    const char *name;
+};
+
+struct nv_module {
+    uint32_t id;
+    size_t size;
+    const char *cubin;
+};
+
+struct nv_resource {
+    void *context, *stream;
+    const struct nv_module *module;
+};
+
+typedef void nv_callback(void *argument, int domain, uint32_t event, const struct nv_resource *resource);
+typedef void nv_buffer_wanted(uint8_t **buffer, size_t *size, size_t *most_records);
+typedef void nv_buffer_filled(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t filled);
+
+#define CUPTI_FUNCTIONS(X)                                                                     \
+    X(cuptiGetVersion, uint32_t *version)                                                      \
+    X(cuptiGetResultString, int result, const char **name)                                     \
+    X(cuptiGetTimestamp, uint64_t *now)                                                        \
+    X(cuptiSubscribe, void **subscriber, nv_callback *callback, void *argument)                \
+    X(cuptiUnsubscribe, void *subscriber)                                                      \
+    X(cuptiEnableCallback, uint32_t enable, void *subscriber, int domain, uint32_t event)      \
+    X(cuptiActivitySetAttribute, int attribute, size_t *size, void *value)                     \
+    X(cuptiActivityRegisterCallbacks, nv_buffer_wanted *wanted, nv_buffer_filled *filled)      \
+    X(cuptiActivityEnable, int kind)                                                           \
+    X(cuptiActivityDisable, int kind)                                                          \
+    X(cuptiActivityFlushAll, uint32_t how)                                                     \
+    X(cuptiActivityGetNextRecord, uint8_t *buffer, size_t filled, struct nv_kernel **record)   \
+    X(cuptiActivityGetNumDroppedRecords, void *context, uint32_t stream, size_t *dropped)
+
+#define DRIVER_FUNCTIONS(X)                                                                    \
+    X(cuDriverGetVersion, int *version)                                                        \
+    X(cuDeviceGetCount, int *count)                                                            \
+    X(cuDeviceGet, int *device, int ordinal)                                                   \
+    X(cuDeviceGetName, char *name, int room, int device)                                       \
+    X(cuDeviceGetPCIBusId, char *address, int room, int device)                                \
+    X(cuDeviceGetAttribute, int *value, int attribute, int device)

@@ -1,0 +1,141 @@
+"""Trace depth on an NVIDIA GPU: streams stand for queues, and modules for code objects."""
+
+import contextlib
+import re
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from rocterm.model.batch import Batch
+from rocterm.model.code import CodeObject, KernelSymbol
+from rocterm.model.errors import RoctermError
+from rocterm.model.target import Feature, Gpu
+from rocterm.model.text import printable
+from rocterm.model.units import SECOND
+from rocterm.native.ring import Ring, ffi, native
+from rocterm.native.ring_reader import Event
+from rocterm.process.procfs import parse_fields
+from rocterm.sources.catalog import Catalog
+from rocterm.sources.engine import MAX_DROPPED, EngineSource
+from rocterm.sources.engine_code import CODE_OBJECT_BYTES, KERNEL_BYTES, MAX_DESCRIPTION_BYTES, TOO_MANY
+from rocterm.sources.engine_queues import MAX_GPU
+
+DRIVER_GPUS = Path("/proc/driver/nvidia/gpus")
+PCI_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+WARP = 32
+USUAL_LAG = SECOND // 5  # two of the shim's flushes
+EARLIER_MODULES = "modules loaded before tracing"
+
+NOT_OFFERED = {
+    Feature.BACKLOG: "CUDA reports a kernel only once it has ended, and not what waits in a stream.",
+    Feature.ATT: "Only AMD GPUs have thread trace. On this one, Nsight Compute shows instructions' costs.",
+}
+
+
+def cannot_watch(pid: int) -> RoctermError:
+    return RoctermError(
+        f"Process {pid} uses CUDA, whose streams cannot be read from outside.",
+        f"Trace it: `rocterm attach --trace {pid}`, or `rocterm record --trace -p {pid} -o FILE`.",
+    )
+
+
+def _device_number(pci_address: str) -> int | None:
+    """The N of /dev/nvidiaN, which `ps` shows and CUDA_VISIBLE_DEVICES does not change."""
+    if PCI_ADDRESS.fullmatch(pci_address):
+        with contextlib.suppress(OSError, KeyError, ValueError):
+            return int(parse_fields((DRIVER_GPUS / pci_address / "information").read_bytes())["Device Minor"])
+    return None
+
+
+class CudaSource(EngineSource):
+    """A module lists those of its kernels that have run, since only a launch tells their resources."""
+
+    def __init__(self, ring: Ring, catalog: Catalog) -> None:
+        super().__init__(ring, catalog)
+        self._gpus: dict[int, int] = {}  # our index by CUDA's ordinal
+        self._streams: dict[int, int] = {}  # the ordinal of each one's GPU
+        self._modules: dict[int, CodeObject] = {}  # by the shim's id
+        self._kernels: set[int] = set()
+        self._unlisted: dict[int, list[KernelSymbol]] = {}  # by module
+        self._dropped = 0
+        self._began = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        self._allowance = MAX_DESCRIPTION_BYTES
+        kinds = native()
+        self._handlers |= {
+            kinds.RING_GPU: self._on_gpu,
+            kinds.RING_QUEUE: self._on_stream,
+            kinds.RING_MODULE: self._on_module,
+            kinds.RING_KERNEL: self._on_kernel,
+            kinds.RING_DROPPED: self._on_dropped,
+        }
+
+    def _affords(self, size: int) -> bool:
+        self._allowance -= size
+        if self._allowance < 0:
+            self._code.notes[TOO_MANY] = None
+        return self._allowance >= 0
+
+    def _on_gpu(self, event: Event) -> None:
+        report = event.fields("ring_gpu")
+        if not 0 <= report.ordinal <= MAX_GPU:
+            raise ValueError("a GPU's number is out of range")
+        number = _device_number(printable(ffi.string(report.pci_address)).lower())
+        index = self._gpus[report.ordinal] = report.ordinal if number is None else number
+        self._catalog.gpus[index] = Gpu(
+            index,
+            gfx_target=f"sm_{report.major}{report.minor}" if report.major else None,
+            name=printable(event.after("ring_gpu")[:256].tobytes()) or None,
+            compute_units=report.multiprocessors or None,
+        )
+        for stream, ordinal in self._streams.items():  # a quick program launches before its GPUs are named
+            self._catalog.queue(stream, gpu=self._gpus.get(ordinal))
+
+    def _on_stream(self, event: Event) -> None:
+        report = event.fields("ring_queue")
+        if report.id not in self._streams and self._affords(KERNEL_BYTES):
+            self._streams[report.id] = report.gpu
+            self._catalog.queue(report.id, gpu=self._gpus.get(report.gpu))
+
+    def _change(self, module: int, code: CodeObject) -> None:
+        self._modules[module] = code
+        self._catalog.update(code)
+
+    def _on_module(self, event: Event) -> None:
+        report = event.fields("ring_module")
+        known = self._modules.get(report.id)
+        if report.unloaded_at > 0 and known:
+            self._change(report.id, replace(known, unloaded_at=report.unloaded_at))
+        elif report.loaded_at > 0 and not known and self._affords(CODE_OBJECT_BYTES):
+            target, size = f"sm_{report.sm}" if report.sm else None, report.size or None
+            code = CodeObject(0, f"module {report.id - 1}", target, size=size, loaded_at=report.loaded_at)
+            self._modules[report.id] = self._catalog.load(code)
+
+    def _on_kernel(self, event: Event) -> None:
+        report, name = event.fields("ring_kernel"), event.after("ring_kernel")
+        if report.id in self._kernels or not self._affords(KERNEL_BYTES + len(name)):
+            return
+        self._kernels.add(report.id)
+        if report.module not in self._modules:
+            self._modules[report.module] = self._catalog.load(CodeObject(0, EARLIER_MODULES))
+        symbol = KernelSymbol(
+            printable(name.tobytes()),
+            vgpr=report.registers,
+            lds=report.shared_bytes,
+            scratch=report.local_bytes,
+            wavefront_size=WARP,
+        )
+        self._unlisted.setdefault(report.module, []).append(symbol)
+        self._catalog.announce(report.id, symbol, self._modules[report.module].id)
+
+    def _on_dropped(self, event: Event) -> None:
+        self._dropped += int.from_bytes(event.body[:8], "little")
+
+    def _batch(self, ended: bool) -> Batch:
+        for module, symbols in self._unlisted.items():
+            code = self._modules[module]
+            self._change(module, replace(code, kernels=(*code.kernels, *symbols)))
+        batch, dropped = super()._batch(ended), self._dropped
+        self._unlisted, self._dropped = {}, 0
+        # What CUPTI still holds must not read as an idle GPU.
+        seen_until = batch.time if self._over else max(batch.time - USUAL_LAG, self._began)
+        return replace(batch, time=seen_until, dropped=min(batch.dropped + dropped, MAX_DROPPED))

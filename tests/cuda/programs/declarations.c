@@ -1,0 +1,51 @@
+/* Compiles only if our declarations agree with NVIDIA's headers. Define RECORD as the release's kernel
+ * record. */
+#include <cupti_activity.h>
+#include <cupti_version.h>
+
+#include "nvidia.h"
+
+#define SAME(ours, theirs) _Static_assert((long)(ours) == (long)(theirs), #ours)
+#define SIZE_OF(type, member) sizeof(((type *)0)->member)
+#define SAME_MEMBER(our_type, ours, their_type, theirs)           \
+    SAME(offsetof(our_type, ours), offsetof(their_type, theirs)); \
+    SAME(SIZE_OF(our_type, ours), SIZE_OF(their_type, theirs))
+#define IN_RECORD(ours, theirs) SAME_MEMBER(struct nv_kernel, ours, RECORD, theirs)
+
+SAME(NV_SUCCESS, CUPTI_SUCCESS);
+SAME(NV_SUCCESS, CUDA_SUCCESS);
+SAME(NV_ANOTHER_SUBSCRIBER, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
+SAME(NV_KIND_KERNEL, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+SAME(NV_FLUSH_FORCED, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+SAME(NV_DOMAIN_RESOURCE, CUPTI_CB_DOMAIN_RESOURCE);
+SAME(NV_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_LOADED);
+SAME(NV_MODULE_UNLOADING, CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING);
+SAME(NV_MULTIPROCESSORS, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+SAME(NV_CAPABILITY_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+SAME(NV_CAPABILITY_MINOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+#if CUPTI_API_VERSION >= 21
+SAME(NV_BUFFER_FOR_EACH_THREAD, CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER);
+#endif
+
+_Static_assert(sizeof(RECORD) <= NV_LARGEST_RECORD, "a record fits the smallest buffer");
+IN_RECORD(kind, kind);
+IN_RECORD(registers, registersPerThread);
+IN_RECORD(start, start);
+IN_RECORD(end, end);
+IN_RECORD(device, deviceId);
+IN_RECORD(stream, streamId);
+IN_RECORD(grid[0], gridX);
+IN_RECORD(grid[1], gridY);
+IN_RECORD(grid[2], gridZ);
+IN_RECORD(block[0], blockX);
+IN_RECORD(block[1], blockY);
+IN_RECORD(block[2], blockZ);
+IN_RECORD(static_shared, staticSharedMemory);
+IN_RECORD(dynamic_shared, dynamicSharedMemory);
+IN_RECORD(local_bytes, localMemoryPerThread);
+IN_RECORD(name, name);
+
+SAME_MEMBER(struct nv_resource, module, CUpti_ResourceData, resourceDescriptor);
+SAME_MEMBER(struct nv_module, id, CUpti_ModuleResourceData, moduleId);
+SAME_MEMBER(struct nv_module, size, CUpti_ModuleResourceData, cubinSize);
+SAME_MEMBER(struct nv_module, cubin, CUpti_ModuleResourceData, pCubin);
