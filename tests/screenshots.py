@@ -7,7 +7,8 @@ from pathlib import Path
 from rocterm.demo.runtime import conda_runtime
 from rocterm.ui import theme
 from rocterm.ui.picture import as_svg
-from tests.support.terminal import ROCTERM, Terminal
+from tests.support.cli import ROCTERM
+from tests.support.terminal import Terminal
 
 FOLDER = Path(__file__).parent.parent / "screenshots"
 RECORDING = Path(__file__).parent / "cuda/h200_training.db"

@@ -15,8 +15,8 @@ from pathlib import Path
 import click
 import psutil
 
-from rocterm.session import CaptureRequest, Session
-from tests.support.cli import rocterm, start_rocterm
+from rocterm.session import Session
+from tests.support.cli import json_of, rocterm, start_rocterm
 from tests.support.loads import Load
 
 RATE = 200_000
@@ -55,14 +55,12 @@ class Mischief:
     def snapshot(self):
         before = self._session.frame().frames[0].dispatches
         self._session.save(self._file, force=True)
-        with Session.open(self._file) as saved:
-            saved.wait()
-            assert before <= saved.frame().frames[0].dispatches <= self._session.frame().frames[0].dispatches
+        after = self._session.frame().frames[0].dispatches
+        assert before <= json_of("report", self._file)["dispatches"] <= after
 
     def capture(self):
-        with Session.attach(self._pid) as other:
-            [capture] = other.capture(0, CaptureRequest("alpha", buffer_bytes=1 << 20))
-            assert capture.engines
+        with tempfile.TemporaryDirectory() as folder:
+            assert json_of("att", "-p", self._pid, "--kernel", "alpha", "-o", folder)["traces"]
 
     def killed_capture(self):
         with start_rocterm(

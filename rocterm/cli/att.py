@@ -20,8 +20,12 @@ from rocterm.cli.screen import PID, decoder_option
 from rocterm.model import units
 from rocterm.model.capture import Capture, CaptureRequest
 from rocterm.model.errors import RoctermError
+from rocterm.model.target import Feature
+from rocterm.process.devices import uses_cuda
 from rocterm.process.discovery import require_gpu_owners
+from rocterm.process.handle import Process
 from rocterm.session import Session
+from rocterm.sources.cuda import NOT_OFFERED
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -66,6 +70,9 @@ def _one_process(pid: int) -> int:
             f"{len(owners)} processes under {pid} use a GPU: {', '.join(map(str, owners))}.",
             "Give -p one of them.",
         )
+    with Process(owners[0]) as process:
+        if uses_cuda(process):
+            raise RoctermError(NOT_OFFERED[Feature.ATT], "`rocterm attach --trace` still times its kernels.")
     return owners[0]
 
 

@@ -26,15 +26,16 @@ class Runtime:
 
     def environment(self) -> dict[str, str]:
         """The variables to add to a process's own, so that it runs this runtime on the virtual GPU."""
+        gpu, aqlprofile_folder = built("librocterm_vgpu.so"), built("vgpu")
         return {
-            "LD_PRELOAD": _before("LD_PRELOAD", built("librocterm_vgpu.so")),
-            "LD_LIBRARY_PATH": _before("LD_LIBRARY_PATH", built("vgpu")),  # has the stand-in for aqlprofile
+            "LD_PRELOAD": _before("LD_PRELOAD", gpu.name),  # a path with a space in it would be split
+            "LD_LIBRARY_PATH": _before("LD_LIBRARY_PATH", f"{aqlprofile_folder}:{gpu.parent}"),
             HIP_VARIABLE: str(self.hip),
         }
 
 
-def _before(variable: str, path: Path) -> str:
-    return ":".join(filter(None, [str(path), os.environ.get(variable)]))
+def _before(variable: str, entry: str) -> str:
+    return ":".join(filter(None, [entry, os.environ.get(variable)]))
 
 
 def debian_runtime() -> Runtime:

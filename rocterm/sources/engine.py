@@ -153,6 +153,7 @@ class EngineSource:
         self._reader.close()
         self._queues.close()
         self._over = True
+        self._handlers.clear()  # they refer to us, which would keep the ring mapped until a collection
         return self._batch(ended)
 
     def _batch(self, ended: bool) -> Batch:

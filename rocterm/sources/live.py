@@ -114,6 +114,8 @@ class LiveSource:
             for resource in self._ring, self._process:
                 if resource:
                     resource.close()
+            # A session outlives its processes, and must not keep their rings in memory.
+            self._ring, self._inner = None, IdleSource(None, self._catalog)
         return merged(self._ready)
 
     def set_tracing(self, on: bool) -> None:

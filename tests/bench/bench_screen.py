@@ -19,9 +19,10 @@ from rocterm.model.units import SECOND
 from rocterm.ui.app import show
 from tests.bench.figures import Figure, interleave
 from tests.support.batches import T0, dispatches, opening
+from tests.support.cli import ROCTERM
 from tests.support.gpu import GpuTarget, target_command
 from tests.support.jobs import ScriptedSession
-from tests.support.terminal import COLOURFUL, ROCTERM
+from tests.support.terminal import COLOURFUL
 
 RATE = 50_000  # dispatches a second
 QUIET_SECONDS = 0.15  # with no output for this long, a paint is over

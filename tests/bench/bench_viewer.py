@@ -11,8 +11,9 @@ from rocterm.process.handle import Process
 from rocterm.sources.catalog import Catalog
 from rocterm.sources.engine import EngineSource
 from tests.bench.figures import Figure, interleave
+from tests.support.cli import ROCTERM
 from tests.support.loads import FLAT_OUT, Load
-from tests.support.terminal import ROCTERM, Terminal
+from tests.support.terminal import Terminal
 
 RATE = 50_000
 BURST = 100_000  # as much as the ring holds, with room to spare

@@ -11,6 +11,7 @@ from rocterm.att.analysis import analyse_here
 from rocterm.att.decoder import load_decoder
 from rocterm.att.program import Program
 from rocterm.model.capture import CaptureRequest
+from rocterm.native.paths import built
 from rocterm.session import Session
 from tests.support.waiting import wait_until
 
@@ -103,6 +104,6 @@ def faulty(tmp_path):
         source, library = Path(__file__).with_name("faulty_aqlprofile.c"), "libhsa-amd-aqlprofile64.so"
         options = "-shared", "-fPIC", f"-DFAULT={fault}", f"-DHAS_{fault}"
         subprocess.run(["cc", *options, source, "-o", tmp_path / library], check=True)
-        return {"LD_LIBRARY_PATH": str(tmp_path)}
+        return {"LD_LIBRARY_PATH": f"{tmp_path}:{built('')}"}
 
     return build

@@ -9,6 +9,7 @@ from rocterm.att.capture_link import ffi, wire
 from rocterm.model.errors import RoctermError
 from rocterm.native.channel import Channel
 from rocterm.native.engine import connect
+from rocterm.native.paths import built
 from rocterm.process.handle import Process
 from tests.support.cli import start_rocterm
 from tests.support.gpu import one_runtime
@@ -96,7 +97,7 @@ def test_each_reason_for_having_no_trace_is_told(bench):
     ],
 )
 def test_a_library_that_is_missing_or_fails_is_named(bench, faulty, fault, words):
-    job = bench(faulty(fault) if fault else {"LD_LIBRARY_PATH": ""})
+    job = bench(faulty(fault) if fault else {"LD_LIBRARY_PATH": str(built(""))})
     allocated = job.target.usage()[1]
     with pytest.raises(RoctermError, match=words):
         job.launch_until(job.arm())

@@ -4,9 +4,9 @@ import contextlib
 
 import psutil
 
-from tests.support.cli import json_of
+from tests.support.cli import ROCTERM, json_of
 from tests.support.gpu import one_runtime
-from tests.support.terminal import ROCTERM, Terminal
+from tests.support.terminal import Terminal
 from tests.support.waiting import wait_until
 
 GEMM_STEPS = 64  # of the loop in kernels/model.hip

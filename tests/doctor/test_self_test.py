@@ -14,7 +14,8 @@ from rocterm.model.target import Depth, Status
 
 def doctor(folder, **variables):
     command = [sys.executable, "-m", "rocterm", "doctor", "--self-test"]
-    environment = os.environ | {"ROCM_PATH": "", "LD_LIBRARY_PATH": str(folder)} | variables
+    folders = ":".join(filter(None, [variables.get("LD_LIBRARY_PATH"), str(folder)]))
+    environment = os.environ | variables | {"ROCM_PATH": "", "LD_LIBRARY_PATH": folders}
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     return result.returncode, result.stdout.split("\n\n")[1], result.stdout
 

@@ -57,8 +57,9 @@ def hsa_program(name, sanitizer=None, *more):
 def hsa_environment(runtime):
     """Puts a program that is linked to the system's ROCr on this runtime's, and on the virtual GPU."""
     options = "halt_on_error=1 detect_leaks=0 report_thread_leaks=0"
-    found = {"LD_LIBRARY_PATH": str(runtime.hip.parent), "ASAN_OPTIONS": options, "TSAN_OPTIONS": options}
-    return runtime.environment() | found
+    variables = runtime.environment() | {"ASAN_OPTIONS": options, "TSAN_OPTIONS": options}
+    variables["LD_LIBRARY_PATH"] += f":{runtime.hip.parent}"
+    return variables
 
 
 def under(sanitizer):

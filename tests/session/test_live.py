@@ -1,11 +1,14 @@
+import gc
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from rocterm.model.findings import FindingKind
 from rocterm.model.target import Depth
+from rocterm.native.ring import RING_LINK
 from rocterm.session import RoctermError, Session
 from tests.support.cli import calls
 from tests.support.gpu import one_runtime, step, target_command
@@ -33,6 +36,25 @@ def test_switching_depth_under_load_counts_each_dispatch_once(start_target):
     assert (frame.missed, frame.dropped) == (0, 0)
     assert sum(kernel.symbol == "alpha" for code in frame.code_objects for kernel in code.kernels) == 1
     assert target.exit() == 0
+
+
+@one_runtime
+def test_a_ring_is_unmapped_once_its_process_has_ended(start_target):
+    def rings():
+        return Path("/proc/self/maps").read_text().count(RING_LINK)
+
+    target = start_target()
+    gc.collect()
+    before = rings()
+    gc.disable()
+    try:
+        with Session.attach(target.pid, trace=True) as session:
+            assert rings() == before + 1
+            target.exit()
+            session.wait()
+            wait_until(lambda: rings() <= before, "the ring to be unmapped")
+    finally:
+        gc.enable()
 
 
 @one_runtime
@@ -121,7 +143,7 @@ def test_a_process_that_replaces_its_program_stays_one_process(runtime):
 def test_a_helper_that_only_lists_gpus_is_no_rank(runtime):
     hsa = next(runtime.hip.parent.glob("libhsa-runtime64.so.1"))
     lister = [sys.executable, "-c", f"import ctypes; assert ctypes.CDLL({str(hsa)!r}).hsa_init() == 0"]
-    lister = ["env", f"LD_PRELOAD={runtime.environment()['LD_PRELOAD']}", *lister]
+    lister = ["env", *map("=".join, runtime.environment().items()), *lister]
     worker = target_command(runtime, step.launch("alpha"), step.sync())
     with Session.launch(["sh", "-c", f"{shlex.join(lister)} && {shlex.join(worker)}"]) as session:
         *_, last = session.frames(0.1)

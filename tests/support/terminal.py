@@ -3,7 +3,6 @@
 import os
 import shlex
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from rich.text import Text
 
 from tests.support.waiting import wait_until
 
-ROCTERM = str(Path(sys.executable).with_name("rocterm"))
 SETTINGS = "set -g status off\nset -g set-clipboard on\nset -g escape-time 0\nset -g remain-on-exit on\n"
 COLOURFUL = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "LC_ALL": "C.UTF-8"}
 

@@ -10,9 +10,10 @@ import sys
 import psutil
 import pytest
 
+from tests.support.cli import ROCTERM
 from tests.support.gpu import one_runtime
 from tests.support.jobs import record, training
-from tests.support.terminal import ROCTERM, Terminal
+from tests.support.terminal import Terminal
 from tests.support.waiting import wait_until
 
 ALIVE = "import os, signal; print(f'pid={os.getpid()}'); signal.pause()"
