@@ -136,6 +136,9 @@ class WatchSource:
         return self._catalog.batch(_now(), samples=self._samples())
 
     def _close(self) -> Batch:
+        if self._last_look is not None:  # a queue that was made since the last scan would go uncounted
+            self._scan()
+            self._follow_queues()
         allowance, self._since = MAX_PACKETS_A_POLL, self._last_look or _now()
         for follower in self._followers.values():
             allowance -= follower.look(_now(), allowance, follower.descriptor.size)
