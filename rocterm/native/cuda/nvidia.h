@@ -1,5 +1,5 @@
 /* The little that we use of CUPTI and the CUDA driver, so that building needs neither.
- * tests/cuda/declarations.c checks each number here against NVIDIA's headers. */
+ * tests/cuda/programs/declarations.c checks each number here against NVIDIA's headers. */
 #pragma once
 
 #include <stddef.h>

@@ -150,11 +150,14 @@ class _Process:
     ) -> Columns:
         source = (
             f"rocterm_batch batch CROSS JOIN {table} record ON record.rowid BETWEEN first_id AND last_id "
-            "WHERE first_id BETWEEN ?1 AND ?2 AND batch.process = ?3 AND latest >= ?4 AND earliest <= ?5"
+            "WHERE first_id BETWEEN ? AND ? AND batch.process = ? AND latest >= ? AND earliest <= ?"
         )
+        values = first, last, self._process, *(self._span or ALL_TIME)
         if self._span:
-            source += " AND `end` >= ?4 AND start <= ?5"
-        return database.columns(expressions, source, first, last, self._process, *(self._span or ALL_TIME))
+            return database.columns(
+                expressions, f"{source} AND `end` >= ? AND start <= ?", *values, *self._span
+            )
+        return database.columns(expressions, source, *values)
 
     def _select_own(
         self, database: Database, table: str, dtype: np.dtype[np.void], first: int, last: int
