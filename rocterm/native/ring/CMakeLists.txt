@@ -2,7 +2,7 @@
 add_library(rocterm_ring_writer STATIC handover.c memory.c records.c seats.c thread.c)
 set_target_properties(rocterm_ring_writer PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(rocterm_ring_writer PUBLIC .)
-target_compile_options(rocterm_ring_writer PUBLIC "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/old_glibc.h" -fno-lto)
+target_compile_options(rocterm_ring_writer PUBLIC "-include${CMAKE_CURRENT_SOURCE_DIR}/old_glibc.h" -fno-lto)
 target_link_libraries(rocterm_ring_writer INTERFACE
   -Wl,-z,nodelete,-z,now,--no-as-needed -l:libpthread.so.0 -l:libdl.so.2)
 
