@@ -27,7 +27,9 @@ def test_a_wheel_built_from_the_sdist_has_its_styles_engine_and_demo(runtime, tm
     for header in "hsa/hsa.h", "hip/hip_runtime.h", "hsakmt/hsakmt.h", "linux/kfd_ioctl.h":
         (tmp_path / "include" / header).parent.mkdir(parents=True)
         (tmp_path / "include" / header).write_text("#error this build must need no ROCm\n")
+    (spaced := tmp_path / "built here").mkdir()
     tools = {
+        "TMPDIR": str(spaced),
         "CPATH": str(tmp_path / "include"),
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
     }

@@ -2,6 +2,7 @@
 
 import contextlib
 import pwd
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,17 +45,25 @@ def _vendor(process: Process, driver_pids: set[int]) -> Vendor | None:
     return Vendor.AMD if process.pid in driver_pids else owned_vendor(process)
 
 
-def _family(pid: int) -> list[int]:
-    try:
-        return [pid, *sorted(child.pid for child in psutil.Process(pid).children(recursive=True))]
-    except (psutil.Error, ValueError, OverflowError):
-        return []
+def _families(*pids: int) -> list[int]:
+    """Each process and then its descendants, from one reading of the process table."""
+    children = defaultdict(list)
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error):
+            children[psutil.Process(pid).ppid()].append(pid)
+    members: list[int] = []
+    for root in pids:
+        family = [root]
+        for member in family:
+            family += children.pop(member, [])
+        members += root, *sorted(family[1:])
+    return list(dict.fromkeys(members))
 
 
-def gpu_owners(pid: int, sysfs: Path = gpus.SYSFS) -> list[int]:
-    """Those of a process and its descendants that use a GPU now. Empty once it has gone."""
+def gpu_owners(*pids: int, sysfs: Path = gpus.SYSFS) -> list[int]:
+    """Those of these processes and their descendants that use a GPU now."""
     owners, driver_pids = [], _driver_pids(sysfs)
-    for member in _family(pid):
+    for member in _families(*pids):
         with contextlib.suppress(RoctermError, OSError), Process(member) as process:
             if _vendor(process, driver_pids):
                 owners.append(member)
@@ -64,10 +73,10 @@ def gpu_owners(pid: int, sysfs: Path = gpus.SYSFS) -> list[int]:
 def require_gpu_owners(pid: int, sysfs: Path = gpus.SYSFS) -> list[int]:
     """As `gpu_owners`, but finding none is an error that says why: gone, hidden from us, or no GPU."""
     with Process(pid) as process:
-        if owners := gpu_owners(pid, sysfs):
+        if owners := gpu_owners(pid, sysfs=sysfs):
             return owners
         command = job.command(process)
-    for member in _family(pid):
+    for member in _families(pid):
         with contextlib.suppress(ProcessGoneError), Process(member) as process:
             process.descriptors()
     raise RoctermError(f"Process {pid} ({command[:80]}) uses no GPU, and nor do its children.", LIST_THEM)

@@ -67,7 +67,9 @@ class LiveJob:
         for pid in pids:
             self._roots.append(Process(pid))
         self._trace_newcomers = trace
-        for pid in dict.fromkeys(member for root in self._roots for member in _members(root)):
+        owners = gpu_owners(*pids)
+        others = (member for root in self._roots if root.pid not in owners for member in _members(root))
+        for pid in dict.fromkeys((*owners, *others)):
             source = LiveSource.attach(pid, trace, self.readonly)
             self._follow(source, self._enrol(source, source.poll()))
         self._supervisor.start()
@@ -185,8 +187,7 @@ class LiveJob:
 
     def _search(self) -> None:
         roots = [self.launched.pid] if self.launched else [root.pid for root in self._roots if root.alive()]
-        strangers = {pid for root in roots for pid in gpu_owners(root)}
-        strangers -= self._following.keys() | self._given_up
+        strangers = set(gpu_owners(*roots)) - self._following.keys() - self._given_up
         # A process that we launched opens the GPU a moment before its engine reaches us.
         for pid in strangers & self._strangers if self.launched else strangers:
             try:

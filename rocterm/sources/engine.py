@@ -14,7 +14,7 @@ from rocterm.sources.catalog import Catalog
 from rocterm.sources.engine_code import UNREAD, EngineCode
 from rocterm.sources.engine_queues import EngineQueues
 
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.25
 NAP_SECONDS = 0.025
 EVENT_SECONDS = 0.1  # spent on events in one poll
 SECONDS_BETWEEN_CALLS = 0.005

@@ -1,6 +1,7 @@
 """Watch depth: follows a process by reading its memory. Nothing is written, loaded or stopped."""
 
 import contextlib
+import itertools
 import random
 import time
 from collections.abc import Callable, Iterable
@@ -25,13 +26,15 @@ from rocterm.sources.watch_queues import Descriptor, find_queues
 from rocterm.sources.watch_ring import MAX_JUMP, RingFollower, join
 from rocterm.sources.watch_sightings import sightings_of
 
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.25  # a small batch costs nearly as much as a large one
 LOOK_SECONDS = 0.005  # on average, for up to QUEUES_AT_FULL_RATE queues
 QUEUES_AT_FULL_RATE = 16
-SCAN_SECONDS = 0.6
+PROCESSES_AT_FULL_RATE, MOST_SLOWED = 2, 4  # any slower, and rings would lap between looks
+LOOKS_TO_ONE_AT_REST = 5
+SCAN_SECONDS = 0.45
 CODE_SECONDS = 0.1  # spent in one poll on code objects that no packet has asked for
 MAX_WATCHED = 512
-MAX_PACKETS_A_POLL = 1 << 18
+MAX_PACKETS_A_POLL = 1 << 19
 MAX_WAITING = 1 << 18  # packets that we hold a copy of until the GPU passes them, over all the queues
 
 UNREADABLE_RING = "Its ring cannot be read from outside, so its packets are counted as missed."
@@ -40,6 +43,9 @@ NO_GUARD_PAGES = "With HSA_SVM_GUARD_PAGES=0, some queues may not be found."
 FREES_EARLY = (
     "This GPU frees a slot as its kernel starts, so one with nothing queued behind it is not sampled."
 )
+
+
+_polling: set["WatchSource"] = set()  # each on its own thread, and all on one core
 
 
 def _now() -> int:
@@ -74,7 +80,11 @@ class WatchSource:
         return not self._code.unread
 
     def poll(self) -> Batch:
-        return self._guard(self._poll)
+        _polling.add(self)
+        try:
+            return self._guard(self._poll)
+        finally:
+            _polling.discard(self)
 
     def survey(self) -> Batch:
         """One look at the queues, their pending packets and the code objects. It counts nothing.
@@ -198,15 +208,21 @@ class WatchSource:
     def _look_for(self, seconds: float) -> None:
         deadline, allowance = time.monotonic() + seconds, MAX_PACKETS_A_POLL
         followers = self._followers.values()
-        mean = LOOK_SECONDS * max(len(followers) / QUEUES_AT_FULL_RATE, 1) if followers else seconds
+        crowding = min(len(_polling) / PROCESSES_AT_FULL_RATE, MOST_SLOWED)
+        slowed = max(len(followers) / QUEUES_AT_FULL_RATE, crowding, 1)
+        mean = LOOK_SECONDS * slowed if followers else seconds
         ahead = MAX_WAITING // max(len(followers), 1)
-        while True:
+        for number in itertools.count(1):
+            moving = [follower for follower in followers if not follower.at_rest]
             # Uneven gaps, so that the looks cannot fall into step with the job's own loop.
-            time.sleep(max(min(random.uniform(0, 2 * mean), deadline - time.monotonic()), 0))
+            gap = random.uniform(0, 2 * (mean if moving else max(mean, LOOK_SECONDS * LOOKS_TO_ONE_AT_REST)))
+            time.sleep(max(min(gap, deadline - time.monotonic()), 0))
             now = self._last_look = _now()
-            for follower in followers:
+            # The last look takes in every queue, so that the next batch has one start.
+            last = time.monotonic() >= deadline
+            for follower in moving if moving and not last and number % LOOKS_TO_ONE_AT_REST else followers:
                 allowance -= follower.look(now, allowance, ahead)
-            if time.monotonic() >= deadline:
+            if last:
                 return
 
     def _find_kernels(self, addresses: Iterable[int]) -> None:

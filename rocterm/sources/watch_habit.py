@@ -20,17 +20,21 @@ ENOUGH_SIGHTED, MAX_PAIRS = 2000, 2048  # then the pairs are left as they are, w
 MISFIT_RATIO, MISFIT_MARGIN = 3, 12
 
 Pair = tuple[int, int]  # the packet before, and the head
-PAIR = np.dtype((np.void, 16))
+KIND_BITS = 32
+MIXER = np.uint32(0x9E3779B1)
 
 
-def _pairs(packets: Records, heads: Ints) -> dict[Pair, int]:
-    """Counts them, a packet being known by its kernel and the size of its grid."""
-    sizes = packets["grid"].prod(axis=1, dtype=np.uint32) * (packets["kernel"] < FREE_BARRIER)
-    kinds = packets["kernel"].astype(np.uint64) << np.uint64(32) | sizes
-    both = np.stack([kinds[heads - 1], kinds[heads]], axis=1)
-    distinct, counts = np.unique(both.view(PAIR), return_counts=True)
-    listed = distinct.view(np.uint64).reshape(-1, 2)[:MAX_PAIRS].tolist()
-    return dict(zip(map(tuple, listed), counts.tolist(), strict=False))
+def _kinds(packets: Records) -> Ints:
+    """A hash of each one's kernel and the size of its grid."""
+    (x, y, z), kernels = packets["grid"].T, packets["kernel"]
+    kinds: Ints = (kernels * MIXER + x * y * z * (kernels < FREE_BARRIER)).astype(np.int64)
+    return kinds
+
+
+def _pairs(kinds: Ints, heads: Ints) -> dict[Pair, int]:
+    distinct, counts = np.unique(kinds[heads - 1] << KIND_BITS | kinds[heads], return_counts=True)
+    listed = (divmod(pair, 1 << KIND_BITS) for pair in distinct[:MAX_PAIRS].tolist())
+    return dict(zip(listed, counts.tolist(), strict=False))
 
 
 class Habit:
@@ -61,8 +65,9 @@ class Habit:
             return
         indices, known = passed["index"].astype(np.int64), passed["kernel"] != OTHER_PACKET
         heads = 1 + np.flatnonzero((np.diff(indices) == 1) & known[1:] & known[:-1])
-        self._passed.update(_pairs(passed, heads))
-        self._sighted.update(_pairs(passed, heads[np.isin(indices[heads], sighted_indices)]))
+        kinds = _kinds(passed)
+        self._passed.update(_pairs(kinds, heads))
+        self._sighted.update(_pairs(kinds, heads[np.isin(indices[heads], sighted_indices)]))
         if (sighted := self._sighted.total()) > 1.2 * self._judged_at:
             best = self._fit(lambda pair: pair)
             by_before, by_head = (best - self._fit(itemgetter(side)) for side in (0, 1))

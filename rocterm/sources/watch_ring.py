@@ -16,6 +16,7 @@ from rocterm.sources.catalog import Addresses, Keys
 from rocterm.sources.watch_queues import Descriptor
 
 MAX_JUMP = 1 << 32  # more than a real queue does between two looks
+REST_NS = 1_000_000_000
 
 # In the `kernel` of a held packet that is not a dispatch.
 FREE_BARRIER, OTHER_PACKET = 0xFFFFFFFE, 0xFFFFFFFF
@@ -42,6 +43,8 @@ class RingFollower:
         self.missed = 0
         self.inherited = 0  # packets below this index were queued before we came
         self.gone = self.unreadable = False
+        self.at_rest = False  # empty and unmoved for REST_NS
+        self._busy_at = 0
         self.held = no_records(DISPATCH)  # every kind of packet, by index, from just before the read index
         self._fresh: list[tuple[int, bytes]] = []
         self._looks: list[tuple[int, int, bool]] = []
@@ -57,6 +60,9 @@ class RingFollower:
         if indices is None or not 0 <= indices[0] - self.read < MAX_JUMP:
             self.gone = True
             return 0
+        if indices != (self.read, self.read) or not self._busy_at:
+            self._busy_at = now
+        self.at_rest = now - self._busy_at > REST_NS
         self.read, self.write = indices
         self._looks.append((now, self.read, self.read < self.write))
         if self._copied >= self.write:
