@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from rocterm.cli.screen import PID, decoder_option, interval_option, show
+from rocterm.model.errors import RoctermError
 from rocterm.session import Session
 
 PIPED_SECONDS = 3
@@ -22,7 +23,10 @@ def command(
     """Watch running processes, live. Nothing is loaded into them, and nothing is stopped.
 
     Given a launcher's PID, it takes the children that use a GPU. A process that `rocterm env` prepared is
-    traced at once. With no terminal, it looks for three seconds and prints a report.
+    traced at once. For that, or with --trace, it waits for a job that is still starting. With no terminal,
+    it looks for three seconds and prints a report.
     """
     with Session.attach(pids, trace=trace, readonly=readonly, decoder=decoder) as session:
         show(session, interval, seconds=PIPED_SECONDS)
+    if not (job := session.frame()).frames:
+        raise RoctermError(" ".join(job.notes), "Attach again once it is at work.")

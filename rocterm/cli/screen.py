@@ -1,21 +1,38 @@
 """Shows a session: on the screen or, where there is no terminal, as a plain report."""
 
 import contextlib
+import math
 import os
 from pathlib import Path
+from typing import Any
 
 import click
 
 from rocterm.cli.text_report import job_text
 from rocterm.session import Session
 
-PID = click.IntRange(1, 1 << 22)
-SECONDS = click.FloatRange(0, 1e8, min_open=True)
+
+class Pid(click.IntRange):
+    name = "PID"
+
+
+class Seconds(click.FloatRange):
+    name = "number of seconds"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        seconds: float = super().convert(value, param, ctx)
+        if math.isnan(seconds):  # which no range excludes
+            self.fail(f"{value!r} is not a number of seconds.", param, ctx)
+        return seconds
+
+
+PID = Pid(1, 1 << 22)
+SECONDS = Seconds(0, 1e8, min_open=True)
 
 interval_option = click.option(
     "-i",
     "--interval",
-    type=click.FloatRange(0.1, 60),
+    type=Seconds(0.1, 60),
     default=1.0,
     show_default=True,
     metavar="SECONDS",

@@ -124,6 +124,11 @@ class RingReader:
         count = native().ring_take_ready(self._joiner, last, _pointer("struct ring_dispatch", ready))
         return ready[:count] if 2 * count > len(ready) else ready[:count].copy()
 
+    def in_flight(self) -> Records:
+        held = self._held[: self._joiner.count]
+        flying: Records = held.compress(held["timing"] == native().RING_IN_FLIGHT)
+        return flying
+
     def take_dropped(self) -> int:
         dropped, self._joiner.dropped = self._joiner.dropped, 0
         return int(dropped)

@@ -17,6 +17,12 @@ from rocterm.process.handle import LIST_THEM, Process, ProcessGoneError
 from rocterm.process.permissions import AccessError
 from rocterm.process.procfs import in_host_pid_namespace
 
+MAY_BE_STARTING = f"If it is still starting, try again: `attach --trace` waits for it. {LIST_THEM}"
+
+
+class NoGpuError(RoctermError):
+    pass
+
 
 @dataclass(frozen=True)
 class GpuProcess:
@@ -79,7 +85,7 @@ def require_gpu_owners(pid: int, sysfs: Path = gpus.SYSFS) -> list[int]:
     for member in _families(pid):
         with contextlib.suppress(ProcessGoneError), Process(member) as process:
             process.descriptors()
-    raise RoctermError(f"Process {pid} ({command[:80]}) uses no GPU, and nor do its children.", LIST_THEM)
+    raise NoGpuError(f"Process {pid} ({command[:80]}) uses no GPU, and nor do its children.", MAY_BE_STARTING)
 
 
 def _user(uid: int) -> str:

@@ -1,9 +1,11 @@
 """Starts a command so that it does not depend on us, and follows it to its end."""
 
 import contextlib
+import errno
 import os
 import re
 import shlex
+import shutil
 import signal
 import time
 from collections.abc import Mapping, Sequence
@@ -47,6 +49,17 @@ def _open_output(path: Path) -> int:
         ) from None
 
 
+def _cannot_start(program: str, error: OSError | ValueError) -> LaunchError:
+    name = shlex.quote(printable(program))
+    if isinstance(error, FileNotFoundError) and shutil.which(program):
+        advice = "Check its #! line, and that its lines do not end in CRLF."
+        return LaunchError(f"The interpreter that {name} asks for does not exist.", advice, 126)
+    if isinstance(error, FileNotFoundError | ValueError):
+        return LaunchError(f"There is no command {name}.", "Check its spelling, or give its path.", 127)
+    fix = "Give it a #! line" if error.errno == errno.ENOEXEC else "Make it executable"
+    return LaunchError(f"Cannot run {name}: {error.strerror}.", f"{fix}, or name its interpreter first.", 126)
+
+
 class Launched:
     """With `output`, the command gets a session of its own, so nothing that befalls our terminal reaches it.
 
@@ -73,12 +86,8 @@ class Launched:
                     setsigmask=(),
                     setsigdef=IGNORED_BY_PYTHON,
                 )
-            except (FileNotFoundError, ValueError):
-                cause = f"There is no command {shlex.quote(command[0])}."
-                raise LaunchError(cause, "Check its spelling, or give its path.", 127) from None
-            except OSError as error:
-                cause = f"Cannot run {shlex.quote(command[0])}: {error.strerror}."
-                raise LaunchError(cause, "Make it executable, or name its interpreter first.", 126) from None
+            except (OSError, ValueError) as error:
+                raise _cannot_start(command[0], error) from None
 
     @property
     def exit_status(self) -> int | None:

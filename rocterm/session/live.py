@@ -11,10 +11,11 @@ from pathlib import Path
 from rocterm.model.batch import Batch, merged
 from rocterm.model.errors import RoctermError
 from rocterm.model.target import Target
+from rocterm.native.engine import is_prepared
 from rocterm.native.handover import Listener, engine_environment
 from rocterm.native.ring import Ring
 from rocterm.process.describe import describe_launch, has_gpu_runtime
-from rocterm.process.discovery import gpu_owners, require_gpu_owners
+from rocterm.process.discovery import NoGpuError, gpu_owners, require_gpu_owners
 from rocterm.process.handle import Process, ProcessGoneError
 from rocterm.process.launch import Launched
 from rocterm.session.feed import Feed, Sink
@@ -28,13 +29,6 @@ NO_ENGINE = (
 )
 
 
-def _members(root: Process) -> list[int]:
-    """Its GPU processes or, if it has loaded a GPU runtime and not yet used it, itself."""
-    if owners := gpu_owners(root.pid):
-        return owners
-    return [root.pid] if has_gpu_runtime(root) else require_gpu_owners(root.pid)
-
-
 def _uses_gpu(batch: Batch) -> bool:
     return bool(batch.queues or batch.code_objects or (batch.status and batch.status.notes))
 
@@ -45,9 +39,10 @@ class LiveJob:
         self.feeds: list[Feed] = []
         self.sources: list[LiveSource] = []  # in the order of the feeds
         self.launched: Launched | None = None
-        self.notes: tuple[str, ...] = ()
         self.ended = threading.Event()
         self._sink = sink
+        self._notes: tuple[str, ...] = ()
+        self._until_one_is_found: tuple[str, ...] = ()
         self._roots: list[Process] = []
         self._listener: Listener | None = None
         self._following: dict[int, tuple[LiveSource, threading.Thread]] = {}  # by PID
@@ -59,6 +54,10 @@ class LiveJob:
         self._numbering = threading.Lock()
         self._supervisor = threading.Thread(target=self._supervise, name="rocterm-job", daemon=True)
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._notes + (() if self.feeds else self._until_one_is_found)
+
     def attach(self, pids: Sequence[int], trace: bool) -> None:
         if not pids:
             raise RoctermError("No process was named.", "`rocterm ps` lists the GPU processes.")
@@ -68,11 +67,23 @@ class LiveJob:
             self._roots.append(Process(pid))
         self._trace_newcomers = trace
         owners = gpu_owners(*pids)
-        others = (member for root in self._roots if root.pid not in owners for member in _members(root))
+        others = (member for root in self._roots if root.pid not in owners for member in self._members(root))
         for pid in dict.fromkeys((*owners, *others)):
             source = LiveSource.attach(pid, trace, self.readonly)
             self._follow(source, self._enrol(source, source.poll()))
         self._supervisor.start()
+
+    def _members(self, root: Process) -> list[int]:
+        """Its GPU processes or, if it has loaded a GPU runtime and not yet used it, itself."""
+        try:
+            return require_gpu_owners(root.pid)
+        except NoGpuError as error:
+            if has_gpu_runtime(root):
+                return [root.pid]
+            if not self._trace_newcomers and not is_prepared(root):
+                raise
+            self._until_one_is_found = (error.cause,)
+            return []
 
     def launch(self, command: Sequence[str], env: Mapping[str, str], output: Path | None) -> None:
         self._listener = Listener()
@@ -142,7 +153,7 @@ class LiveJob:
         return self._enrol(source, opening)
 
     def _note(self, sentence: str) -> None:
-        self.notes = tuple(dict.fromkeys((*self.notes, sentence)))
+        self._notes = tuple(dict.fromkeys((*self._notes, sentence)))
 
     def _supervise(self) -> None:
         next_search = time.monotonic() + SEARCH_SECONDS

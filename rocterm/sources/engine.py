@@ -141,6 +141,8 @@ class EngineSource:
         if last or not reader.unread_launches(launches):
             reader.read_endings(endings, last)
         self._ready.append(self._queues.not_yet_counted(reader.take_dispatches(last)))
+        if not last:
+            self._queues.in_flight = reader.in_flight()
 
     def _last_batch(self, ended: bool) -> Batch:
         written = self._ring.positions()
@@ -164,7 +166,7 @@ class EngineSource:
         return self._catalog.batch(
             _now(),
             dispatches=ready[0] if len(ready) == 1 else np.concatenate([no_records(DISPATCH), *ready]),
-            samples=self._queues.take_samples(),
+            samples=self._queues.take_samples(ended),
             dropped=min(self._reader.take_dropped(), MAX_DROPPED),
             missed=self._queues.take_missed(),
             status=status if changed else None,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rocterm.model.queues import Packet, QueueSample
-from rocterm.model.records import MAX_QUEUES, Records
+from rocterm.model.records import DISPATCH, MAX_QUEUES, Records, Timing, no_records
 from rocterm.native.ring import native
 from rocterm.native.ring_reader import Event, Numbers
 from rocterm.sources import aql
@@ -44,6 +44,9 @@ class EngineQueues:
         self._counted_before = np.zeros(MAX_QUEUES, np.uint64)  # by key
         self._counted_before[list(catalog.counted)] = list(catalog.counted.values())
         self._reached = self._counted_before.copy()
+        self._timed_below = np.zeros(MAX_QUEUES, np.uint64)
+        self._read_indices: dict[int, int] = {}  # by key, in the last sample given
+        self.in_flight = no_records(DISPATCH)
 
     def keys(self, ids: Numbers) -> Keys:
         distinct, places = np.unique(ids, return_inverse=True)
@@ -53,7 +56,9 @@ class EngineQueues:
 
     def not_yet_counted(self, dispatches: Records) -> Records:
         queues, indices = dispatches["queue"].astype(np.intp), dispatches["index"]
-        np.maximum.at(self._reached, queues, np.minimum(indices, MAX_INDEX) + np.uint64(1))
+        past = np.minimum(indices, MAX_INDEX) + np.uint64(1)
+        np.maximum.at(self._reached, queues, past)
+        np.maximum.at(self._timed_below, queues, past * (dispatches["timing"] == Timing.TIMED))
         new = indices >= self._counted_before[queues]
         return dispatches if new.all() else dispatches.compress(new)
 
@@ -117,9 +122,15 @@ class EngineQueues:
         missed, self._missed = self._missed, 0
         return missed
 
-    def take_samples(self) -> tuple[QueueSample, ...]:
+    def take_samples(self, ended: bool) -> tuple[QueueSample, ...]:
         latest, self._latest = self._latest, {}
-        return tuple(self._sample(key, event) for key, event in latest.items())
+        samples = {key: self._sample(key, event) for key, event in latest.items()}
+        self._read_indices.update((key, sample.read_index) for key, sample in samples.items())
+        # After a crash the last sample may be older than the last kernels, and would list them as waiting.
+        for key, read_index in self._read_indices.items() if ended else ():
+            if (timed_below := int(self._timed_below[key])) > read_index:
+                samples[key] = QueueSample(key, timed_below, int(self._reached[key]))
+        return tuple(samples.values())
 
     def _sample(self, key: int, event: Event) -> QueueSample:
         report, rest = event.fields("ring_queue"), event.after("ring_queue")
@@ -130,14 +141,22 @@ class EngineQueues:
         def decode(place: int) -> Packet:
             index = min(report.first_packet, MAX_INDEX) + place
             raw = rest[place * aql.PACKET_BYTES :][: aql.PACKET_BYTES].tobytes()
-            consumed = index < report.read_index
-            kernel_key = self._past_kernel_key if consumed else self._catalog.kernel_key
+            kernel_key = self._past_kernel_key if index < report.read_index else self._catalog.kernel_key
+            consumed = index < max(report.read_index, report.read_after_copying)
             return aql.decode_packet(raw, index, kernel_key, values.get, consumed=consumed)
 
         packets = tuple(map(decode, range(count)))
         previous = packets[0] if packets and packets[0].index < report.read_index else None
         pending = packets[1:] if previous else packets
+        if previous and report.read_index == report.write_index and self._has_not_ended(key, previous):
+            return QueueSample(key, previous.index, report.write_index, (previous,))
         return QueueSample(key, report.read_index, report.write_index, pending, previous)
+
+    def _has_not_ended(self, key: int, packet: Packet) -> bool:
+        """A GPU that frees a slot as its kernel starts leaves an empty queue, and our signal unfired."""
+        if not (packet.completion and packet.completion.value):
+            return False
+        return bool(((self.in_flight["queue"] == key) & (self.in_flight["index"] == packet.index)).any())
 
     def _past_kernel_key(self, address: int) -> int | None:
         """It may have been unloaded before we came."""

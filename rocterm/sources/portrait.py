@@ -18,6 +18,7 @@ class Portrait:
     def __init__(self, process: Process | None, target: Target, catalog: Catalog) -> None:
         self._process, self._target, self._catalog = process, target, catalog
         self._shown: Target | None = None
+        self._code_targets: dict[int | None, str] = {}  # by GPU: of the first code that it loaded
         self._refresh_due = 0.0
 
     def forget(self) -> None:
@@ -25,6 +26,9 @@ class Portrait:
         self._target, self._refresh_due = replace(self._target, runtime=None), 0.0
 
     def if_changed(self, batch: Batch, hooked_runtime: str | None) -> Target | None:
+        for code in batch.code_objects:
+            if code.gfx_target and "generic" not in code.gfx_target:
+                self._code_targets.setdefault(code.gpu, code.gfx_target.partition(":")[0])
         due = time.monotonic() >= self._refresh_due
         if not (due or batch.queues or batch.code_objects):
             return None
@@ -49,9 +53,6 @@ class Portrait:
         opened = {gpu.index: gpu for gpu in self._target.gpus} | self._catalog.gpus
         used = {queue.gpu for queue in self._catalog.queues if queue.gpu is not None}
         gpus = [opened.get(index, Gpu(index)) for index in sorted(used or opened)]
-        return tuple(gpu if gpu.gfx_target else replace(gpu, gfx_target=self._runs(gpu)) for gpu in gpus)
-
-    def _runs(self, gpu: Gpu) -> str | None:
-        """The target of the code that the GPU has loaded, where the driver names none."""
-        targets = (code.gfx_target or "" for code in self._catalog.loaded.values() if code.gpu == gpu.index)
-        return next((each.partition(":")[0] for each in targets if each and "generic" not in each), None)
+        return tuple(
+            replace(gpu, gfx_target=gpu.gfx_target or self._code_targets.get(gpu.index)) for gpu in gpus
+        )

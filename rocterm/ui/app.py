@@ -22,11 +22,16 @@ from rocterm.ui.sheets.code_object import CodeObjectSheet
 from rocterm.ui.sheets.kernel import KernelSheet
 from rocterm.ui.sheets.sheet import Sheet, TextSheet
 from rocterm.ui.shell import Shell
+from rocterm.ui.stage import Stage
 from rocterm.ui.status_lines import Mode
 from rocterm.ui.ticker import Ticker
 from rocterm.ui.widgets.dialogs import Choice, Refusal
 
 _ACTION_KEYS = {"trace": "t", "stop_tracing": "t", "capture": "a", "output": "o", "captures": "A"}
+
+
+def _findings(stage: Stage) -> list[tuple[object, ...]]:
+    return [(finding.kind, finding.process, finding.queue) for finding in stage.findings(None)]
 
 
 class Viewer(Shell[bool]):
@@ -60,7 +65,7 @@ class Viewer(Shell[bool]):
         self._output: TextSheet | None = None
 
     def _output_lines(self, width: int) -> list[Line]:
-        return output.describe(self.ticker.output, width)
+        return output.describe(self.ticker.output, width) if self._session.launched else []
 
     @property
     def _wanted(self) -> JobScreen:
@@ -99,17 +104,20 @@ class Viewer(Shell[bool]):
         self._present()
 
     def _present(self) -> None:
-        """Only the top screen is kept up, as a change beneath a dialog repaints the whole terminal."""
+        """A change beneath a dialog repaints the whole terminal, so only a change of findings makes one."""
         if not self.screen_stack or not (top := self.screen).is_mounted:
             return
         self.ticker.reads_output = top is self._output
+        mode, base = Mode(self._paused, self._readonly, self.ticker.selecting), self._base
+        if base is not top and base is self._wanted and _findings(base.stage) != _findings(self._stage):
+            base.present(self._stage, mode)
         if isinstance(top, Sheet):
             top.present(self._stage)
         elif isinstance(top, JobScreen) and top is not self._wanted:
             self._wanted.stage = self._stage
             self.switch_screen(self._wanted)
         elif isinstance(top, JobScreen):
-            top.present(self._stage, Mode(self._paused, self._readonly, self.ticker.selecting))
+            top.present(self._stage, mode)
             if (offered := [self.check_action(action, ()) for action in _ACTION_KEYS]) != self._offered:
                 self._offered = offered
                 top.refresh_bindings()

@@ -70,7 +70,7 @@ def simulated() -> Run:
 
 def command(text: str) -> str:
     """Without the program's folder, which would crowd out its arguments."""
-    return re.sub(r"^[^ ']*/(?=[^ ])", "", text)
+    return re.sub(r"^[^ ']*/(?=[^ ])|^'[^']*/([^ '/]+)'", r"\1", text)
 
 
 def source(code: CodeObject) -> str:

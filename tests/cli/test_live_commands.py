@@ -97,6 +97,35 @@ def test_run_explains_a_command_that_is_missing_or_fails_before_any_gpu(state_fo
     assert "without running anything on a GPU" in sentence
 
 
+@pytest.mark.parametrize(
+    ("text", "mode", "advice"),
+    [
+        ("#!/bin/sh\r\ntrue\r\n", 0o755, "CRLF"),
+        ("#!/no/such/shell\n", 0o755, "#! line"),
+        ("true\n", 0o755, "Give it a #! line"),
+        ("#!/bin/sh\n", 0o644, "Make it executable"),
+    ],
+)
+def test_a_script_that_cannot_start_gets_advice_that_fits(tmp_path, state_folder, text, mode, advice):
+    (script := tmp_path / "job.sh").write_bytes(text.encode())
+    script.chmod(mode)
+    done = rocterm("run", "--", script)
+    assert (advice in refusal(done), done.returncode) == (True, 126)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["run", "-i", "nan", "true"], "not a number of seconds"),
+        (["record", "-o", "unused", "-d", "nan"], "not a number of seconds"),
+        (["attach", "python"], "not a valid PID"),
+    ],
+)
+def test_a_value_that_is_no_number_is_a_usage_error(arguments, words):
+    done = rocterm(*arguments)
+    assert (done.returncode, words in done.stderr) == (2, True)
+
+
 @one_runtime
 def test_a_hangup_of_the_viewers_whole_group_spares_the_command(runtime, tmp_path):
     log, go = tmp_path / "log", tmp_path / "go"

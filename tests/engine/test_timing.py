@@ -71,6 +71,37 @@ def test_each_node_of_a_graph_is_a_dispatch(traced, nodes, replays, queue_size):
     assert viewer.share_timed("beta", 3000) >= 0.9 or nodes == 1
 
 
+@one_runtime
+@pytest.mark.parametrize("early_read", ["0", "1"])
+def test_a_kernel_that_never_ends_is_the_head_with_nothing_behind_it(traced, early_read):
+    target, viewer = traced({"VGPU_EARLY_READ": early_read})
+    target.launch("alpha")
+    target.sync()
+    target.hold("beta")
+
+    def held():
+        return [view for view in viewer.frame.queues if view.head and (view.still_ns or 0) > 1e9]
+
+    viewer.until(held, "the kernel to stand at the head")
+    [view] = held()
+    assert (view.head.name, view.backlog) == ("beta", 1)
+    target.release()
+    viewer.until(lambda: viewer.calls().get("beta") and viewer.frame.backlog == 0, "it to end")
+
+
+@one_runtime
+def test_after_a_crash_no_timed_kernel_is_listed_as_waiting(traced):
+    target, viewer = traced()
+    target.launch("alpha", count=1000, ns=300_000)
+    viewer.until(lambda: viewer.frame.backlog or viewer.frame.dispatches, "a look at the queue")
+    target.sync()
+    target.kill()
+    viewer.until_ended()
+    [view] = [view for view in viewer.frame.queues if view.calls]
+    timed = viewer.dispatches("alpha")
+    assert view.sample.read_index > timed["index"][timed["timing"] == Timing.TIMED].max()
+
+
 def test_a_stuck_queue_shows_its_packets_and_they_outlive_a_kill(traced):
     target, viewer = traced()
     target.launch("alpha", count=5)

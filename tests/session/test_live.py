@@ -8,6 +8,7 @@ import pytest
 
 from rocterm.model.findings import FindingKind
 from rocterm.model.target import Depth
+from rocterm.native.handover import engine_environment
 from rocterm.native.ring import RING_LINK
 from rocterm.session import RoctermError, Session
 from tests.support.cli import calls
@@ -46,6 +47,25 @@ def test_a_queue_made_since_the_last_scan_is_counted_when_watching_ends(start_ta
         target.launch("alpha", count=20, stream=1)
         target.sync()
     assert calls(session.report()) == {"alpha": 20}
+
+
+@one_runtime
+@pytest.mark.parametrize("prepared", [False, True])
+def test_tracing_waits_for_a_job_that_has_not_loaded_its_runtime(start_target, prepared):
+    target = start_target(engine_environment({}, None) if prepared else None, init=False)
+    with Session.attach(target.pid, trace=not prepared) as session:
+        assert "uses no GPU" in session.frame().notes[0]
+        target.init()
+        target.keep_launching()
+        wait_until(lambda: any(frame.timed for frame in session.frame().frames), "a timed dispatch")
+        assert session.frame().notes == ()
+
+
+@one_runtime
+def test_a_job_that_exits_at_once_keeps_its_gpus_target(runtime):
+    with Session.launch(target_command(runtime, step.launch(), step.sync())) as session:
+        session.wait()
+    assert [gpu.gfx_target for gpu in only_frame(session).target.gpus] == ["gfx90a"]
 
 
 @one_runtime

@@ -7,7 +7,7 @@ import pytest
 from rocterm.model.batch import Batch
 from rocterm.model.queues import Queue
 from rocterm.model.target import Depth, Feature, Status
-from rocterm.ui import theme
+from rocterm.ui import cells, theme
 from rocterm.ui.panes.kernels import KernelsView
 from tests.support import jobs
 from tests.support.batches import T0
@@ -191,3 +191,20 @@ async def test_a_tick_that_changes_nothing_paints_nothing(monkeypatch):
         await pilot.press("down")
         await pilot.pause()
         assert painted and app.screen.query_one(KernelsView).cursor == 1
+
+
+async def test_a_hang_shows_at_the_foot_while_a_sheet_is_open():
+    session = ScriptedSession(training())
+    async with viewing(session, size=(140, 40)) as (app, pilot):
+        await pilot.press("enter")
+        await sees(app, "Launch shapes", "No findings")
+        session.add(*jobs.standstill(12, 25))
+        await jobs.ticked(app, session)
+        await sees(app, "Launch shapes", "has not moved", without=["No findings"])
+        await pilot.press("e")
+        await sees(app, "Snapshot")
+
+
+@pytest.mark.parametrize("program", ["/opt/env/bin/python", "'/home/my projects/bin/python'", "python"])
+def test_a_command_is_shown_without_its_folder(program):
+    assert cells.command(f"{program} /data/train.py") == "python /data/train.py"

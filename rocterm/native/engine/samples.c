@@ -39,6 +39,7 @@ static void copy_packets(struct ring_queue *sample, const struct aql_queue *hsa,
         for (int number = 0; number < signals_waited_on(&packet->barrier); number++)
             note_signal(sample, packet->barrier.waits_on[number]);
     }
+    sample->read_after_copying = LOAD(&hsa->read_index);
 }
 
 static uint64_t present_spell(void) { return PEEK(&engine_level) == ROCTERM_IDLE ? 0 : engine_spell; }

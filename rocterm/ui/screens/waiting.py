@@ -1,4 +1,4 @@
-"""A launched command's output, until it first uses a GPU."""
+"""What is shown until a job first uses a GPU: its output, if we launched it."""
 
 from collections.abc import Callable, Iterable
 from typing import ClassVar
@@ -19,11 +19,11 @@ class WaitingScreen(JobScreen):
     def __init__(self, stage: Stage, command: str, output: Callable[[int], list[Line]]) -> None:
         super().__init__(stage, command)
         self._output = Document(output, follow=True)
-        self._pane = Pane("Output", self._output)
+        self._pane = Pane("Output" if command else "Waiting", self._output)
 
     def panes(self) -> Iterable[Widget]:
         return [self._pane]
 
     def fill(self) -> None:
-        self._pane.label("" if self.stage.job.ended else muted("waiting for the command to use a GPU"))
+        self._pane.label("" if self.stage.job.ended else muted("waiting for the job to use a GPU"))
         self._output.show()

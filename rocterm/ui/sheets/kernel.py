@@ -116,7 +116,9 @@ def _shapes(scene: Scene, kernel: Kernel, width: int) -> list[Line]:
         ]
         for shape in shapes[np.argsort(-shapes["calls"], kind="stable")]
     ]
-    remark = f"the first {len(rows)}" if len(rows) >= MAX_SHAPES_PER_KERNEL else "grids are in work-items"
+    remark = "all time, " + (
+        f"the first {len(rows)}" if len(rows) >= MAX_SHAPES_PER_KERNEL else "grids in work-items"
+    )
     table = cells.grid(("calls", "grid", "workgroup", "lds", "scratch", "waves"), rows)
     return [*cells.section("Launch shapes", width, remark), *table] if rows else []
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import ClassVar
 
+from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from rocterm.ui import cells
@@ -14,6 +16,8 @@ from rocterm.ui.widgets.document import Document
 
 class Sheet(Dialog[None]):
     """The app calls `present` at each tick while it is on top."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("e", "app.export", show=False)]
 
     def __init__(self, title: str, stage: Stage, *body: Widget) -> None:
         super().__init__(title, *body, classes="wide")
