@@ -66,6 +66,15 @@ void launches_forget_in_child(void);
 
 /* queues.c */
 
+/* In packets. Claimed ones are counted before the write index moves, and settled ones after. The first threads
+ * to launch on a queue each own a pair, since locked additions would be most of what we add to a launch. */
+struct counters {
+    _Alignas(64) const void *owner; /* NULL in the pair that all other threads share */
+    uint64_t claimed, settled;
+};
+
+enum { MOST_OWNED_COUNTERS = 8 };
+
 struct queue {
     struct aql_queue *hsa; /* NULL while this entry is free */
     bool ready;            /* what follows has been filled in */
@@ -74,9 +83,8 @@ struct queue {
     const struct rocterm_callback *interceptor;
     uint64_t some_kernel; /* tells which agent it is on, where the runtime cannot */
 
-    /* In packets. Claimed ones are counted before the write index moves, and settled ones after. */
-    _Alignas(64) uint64_t claimed;
-    uint64_t settled, lost;
+    struct counters shared, owned[MOST_OWNED_COUNTERS];
+    uint64_t lost; /* packets */
 
     /* Under the lock. */
     _Alignas(64) bool announced;

@@ -6,6 +6,7 @@ enum { MOST_CLAIMS = 8, LARGEST_WORKGROUP = 1024 };
 
 struct claim {
     struct queue *queue;
+    struct counters *counters;
     const struct aql_signal *doorbell;
     uint64_t queue_id; /* the entry and the doorbell's address may pass to a new queue */
     uint64_t next, end;
@@ -24,6 +25,26 @@ static struct thread *current_thread(void) {
     struct thread *thread = &this_thread;
     __asm__("" : "+r"(thread)); /* or the compiler looks it up again at each use */
     return thread;
+}
+
+/* A thread that has ended leaves its pair to the next one at its address. */
+static struct counters *counters_of(struct queue *queue, const struct thread *thread) {
+    for (struct counters *pair = queue->owned; pair < queue->owned + MOST_OWNED_COUNTERS; pair++) {
+        const void *owner = PEEK(&pair->owner);
+        if (owner == thread || (!owner && SWAP_IF(&pair->owner, NULL, thread))) return pair;
+    }
+    return &queue->shared;
+}
+
+static void increase(const struct counters *pair, uint64_t *counter, uint64_t packets) {
+    if (PEEK(&pair->owner))
+        STORE(counter, PEEK(counter) + packets);
+    else
+        FETCH_ADD(counter, packets);
+}
+
+static void count_settled(const struct claim *claim, uint64_t packets) {
+    increase(claim->counters, &claim->counters->settled, packets);
 }
 
 /* HIP leaves rubbish in a barrier's spare bytes, so nothing less than a whole, possible shape will do. */
@@ -96,7 +117,7 @@ static void settle(struct thread *thread, struct claim *claim, uint64_t until) {
             report(thread, queue, index, &packet.dispatch, claim->ends_in_batch && index + 1 == claim->end,
                    first);
     }
-    FETCH_ADD(&queue->settled, end - first);
+    count_settled(claim, end - first);
 }
 
 static bool is_current(const struct claim *claim) {
@@ -127,7 +148,7 @@ static void give_up_oldest(struct thread *thread) {
     const struct claim *oldest = &thread->claims[0];
     if (is_current(oldest)) {
         FETCH_ADD(&oldest->queue->lost, oldest->end - oldest->next);
-        FETCH_ADD(&oldest->queue->settled, oldest->end - oldest->next);
+        count_settled(oldest, oldest->end - oldest->next);
     }
     remove_claim(thread, 0);
 }
@@ -141,8 +162,9 @@ static void note_claim(struct thread *thread, struct queue *queue, uint64_t firs
         return;
     }
     if (thread->count == MOST_CLAIMS) give_up_oldest(thread);
+    struct counters *pair = counters_of(queue, thread);
     thread->claims[thread->count++] =
-        (struct claim){queue, hsa->doorbell, hsa->id, first, first + count, count > 1};
+        (struct claim){queue, pair, hsa->doorbell, hsa->id, first, first + count, count > 1};
 }
 
 /* Gives NULL for a queue whose packets we do not look at. Reading device memory would slow every launch. */
@@ -151,7 +173,8 @@ static struct queue *begin_claim(struct thread *thread, struct aql_queue *hsa, u
     if (!queue || queue->in_device_memory || !count) return NULL;
     /* Packets that the GPU has taken with no doorbell that we saw are about to be overwritten. */
     if (thread->count) settle_claims(thread, hsa->doorbell, LOAD(&hsa->read_index));
-    FETCH_ADD(&queue->claimed, count);
+    struct counters *pair = counters_of(queue, thread);
+    increase(pair, &pair->claimed, count);
     return queue;
 }
 

@@ -51,7 +51,8 @@ static struct queue *add(struct aql_queue *hsa, uint64_t agent) {
     queue->shown.size = hsa->size;
     queue->interceptor = NULL;
     queue->some_kernel = queue->lost = 0;
-    queue->claimed = queue->settled = written;
+    queue->shared = (struct counters){.claimed = written, .settled = written};
+    memset(queue->owned, 0, sizeof queue->owned);
     STORE(&queue->ready, true);
     ring_wake();
     return queue;

@@ -46,12 +46,21 @@ static uint64_t present_spell(void) { return PEEK(&engine_level) == ROCTERM_IDLE
 
 static uint64_t excess(uint64_t more, uint64_t less) { return more > less ? more - less : 0; }
 
+static struct counters all_counters(const struct queue *queue) {
+    struct counters sum = {.claimed = LOAD(&queue->shared.claimed), .settled = LOAD(&queue->shared.settled)};
+    for (const struct counters *pair = queue->owned; pair < queue->owned + MOST_OWNED_COUNTERS; pair++) {
+        sum.claimed += LOAD(&pair->claimed);
+        sum.settled += LOAD(&pair->settled);
+    }
+    return sum;
+}
+
 static void read_counters(struct ring_queue *sample, struct queue *queue) {
     struct sampling *sampling = &queue->sampling;
-    uint64_t lost_before = LOAD(&queue->lost), settled = LOAD(&queue->settled);
+    uint64_t lost_before = LOAD(&queue->lost), settled = all_counters(queue).settled;
     sample->read_index = LOAD(&queue->hsa->read_index);
     sample->write_index = LOAD(&queue->hsa->write_index);
-    uint64_t claimed = LOAD(&queue->claimed), lost = LOAD(&queue->lost);
+    uint64_t claimed = all_counters(queue).claimed, lost = LOAD(&queue->lost);
     sample->unseen_at_least = excess(sample->write_index, claimed) + lost_before;
     sample->unseen_at_most = excess(sample->write_index, settled) + lost;
     sample->spell = present_spell();
