@@ -17,6 +17,7 @@ from tests.support.terminal import Terminal
 
 RATE = 50_000
 BURST = 100_000  # as much as the ring holds, with room to spare
+BURSTS_A_FRAME = 10
 MB = 1e6
 
 
@@ -56,14 +57,18 @@ def _ring_to_frame(what, rounds, **shape):
     with Load(**shape) as load, Process(load.pid) as process, connect(process) as ring:
         source, aggregate = EngineSource(ring, Catalog()), Aggregate()
 
-        def once():
+        def drain_a_burst():
             load.start(FLAT_OUT, BURST)
-            dispatched = load.finished()
+            load.finished()
             began = time.thread_time()
-            while (frame := aggregate.frame()).dispatches + frame.dropped < dispatched:
-                aggregate.add(source.poll())
-            frame.kernel_table()
-            return BURST / (time.thread_time() - began) / 1e6
+            aggregate.add(batch := source.poll())
+            return len(batch.dispatches), time.thread_time() - began
+
+        def once():
+            counts, seconds = zip(*(drain_a_burst() for _ in range(BURSTS_A_FRAME)), strict=True)
+            began = time.thread_time()
+            aggregate.frame().kernel_table()
+            return sum(counts) / (sum(seconds) + time.thread_time() - began) / 1e6
 
         once()
         return Figure(f"ring to frame, {what}", [once() for _ in range(rounds)], "million/s", "5 million/s")
@@ -94,8 +99,8 @@ def _memory(millions):
 def measure(quick):
     rounds, seconds = (1, 3) if quick else (3, 5)
     tenfold = {"streams": 40, "modules": 200}
-    yield _ring_to_frame("4 queues and 4 kernels", 5 * rounds)
-    yield _ring_to_frame("40 queues and 400 kernels", 5 * rounds, **tenfold)
+    yield _ring_to_frame("4 queues and 4 kernels", 2 * rounds)
+    yield _ring_to_frame("40 queues and 400 kernels", 2 * rounds, **tenfold)
     yield from _first_frame(2 * rounds)
     for depth, options in ("watching", ()), ("tracing", ("--trace",)):
         yield _cpu(f"{depth} 4 queues", "under 10%", rounds, seconds, *options)
