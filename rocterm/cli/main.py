@@ -1,5 +1,6 @@
 """Finds the command, and turns a refusal into one plain message."""
 
+import gc
 import importlib
 import os
 import sys
@@ -61,6 +62,7 @@ def rocterm(context: click.Context) -> None:
 def main() -> None:
     # NumPy would start a thread for each of a node's hundreds of cores, and we multiply no matrices.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    gc.set_threshold(50_000)  # at the default, a fifth of the time to the first frame goes on collections
     try:
         rocterm(prog_name="rocterm")
     except RoctermError as error:
