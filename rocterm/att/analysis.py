@@ -23,7 +23,7 @@ from rocterm.att.decoder import (
 from rocterm.att.listing import Place, lay_out
 from rocterm.att.load_bases import infer_load_base
 from rocterm.att.program import Extent, Program
-from rocterm.att.results import FIGURES, WAVE_CHANGE, Analysis, Function, Listing
+from rocterm.att.results import FIGURES, WAVE_CHANGE, Analysis, Function, Listing, Sums
 from rocterm.att.tally import Tally
 from rocterm.att.waits import find_waits
 from rocterm.codeobj.demangle import demangle_all
@@ -174,13 +174,17 @@ def analyse_here(capture: Capture, decoder: Decoder, program: Program) -> Analys
         extent = program.function_at(*tally.places[number]) if number else None
         traced.update({extent: count} if extent else {})
 
-    ran = np.flatnonzero(tally.sums[0, 1:]) + 1
+    ran = {number for sums in tally.sums.values() for number in sums.instructions.tolist()}
     extents, listing, row_of = _list_functions(program, [tally.places[n] for n in ran], started, traced)
     rows = np.array([-1] + [row_of.get(place, -1) for place in tally.places[1:]], np.intp)
-    for figure, sums in zip(FIGURES, tally.sums, strict=True):
-        np.add.at(listing.rows[figure], rows[ran], sums[ran])
     waves["function"] = np.append(listing.rows["function"], -1)[rows[first_numbers]]
     index_of: dict[Extent | None, int] = {extent: index for index, extent in enumerate(extents)}
+    sums = {
+        index_of[kernel]: Sums(rows[numbers], figures) for kernel, (numbers, figures) in tally.sums.items()
+    }
+    for own_rows, figures in sums.values():
+        for figure, values in zip(FIGURES, figures, strict=True):
+            np.add.at(listing.rows[figure], own_rows, values)
     occupancy["function"] = np.array([index_of.get(e, -1) for e in started_in])[occupancy["function"]]
 
     paths = (rows[path[path > 0]] for path in tally.paths.values())
@@ -188,6 +192,7 @@ def analyse_here(capture: Capture, decoder: Decoder, program: Program) -> Analys
     return Analysis(
         capture=capture,
         listing=listing,
+        sums=sums,
         waits=find_waits(listing.texts, paths, capture.gfx_target or "gfx9"),
         waves=waves,
         states=tally.states(),

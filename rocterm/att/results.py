@@ -2,6 +2,7 @@
 
 import enum
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,17 @@ class State(enum.IntEnum):
     ISSUING = 2
     WAITING = 3
     STALLED = 4
+
+
+class Sums(NamedTuple):
+    """The figures of the instructions that some waves ran."""
+
+    instructions: NDArray[np.intp]
+    figures: NDArray[np.int64]  # a row for each of FIGURES, and a column for each instruction
+
+
+def no_sums() -> Sums:
+    return Sums(np.empty(0, np.intp), np.empty((len(FIGURES), 0), np.int64))
 
 
 @dataclass(frozen=True)
@@ -84,8 +96,11 @@ class Listing:
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
+    """The whole trace, whichever kernels ran in it. `by_kernel` gives each one's part."""
+
     capture: Capture
     listing: Listing  # every function in which a wave started or ran
+    sums: dict[int, Sums]  # the listing's figures by row, split by the function that the waves began in
     waits: dict[int, tuple[int, ...]]  # for a wait's row, those of the memory instructions it waited for
     waves: NDArray[np.void]  # of WAVE: those on the target compute unit
     states: NDArray[np.void]  # `type` is a State, and `duration` its length; each wave has a slice

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rocterm.att.decoder import CATEGORY_BITS, CATEGORY_CONTEXT, OCCUPANCY, RECORD, STATE, Wave
-from rocterm.att.program import Program
-from rocterm.att.results import FIGURES, WAVE
+from rocterm.att.program import Extent, Program
+from rocterm.att.results import WAVE, Sums, no_sums
 from rocterm.codeobj.disassembly import Instruction
 
 BATCH_RECORDS = 1 << 15  # small enough to stay in the cache
@@ -22,7 +22,7 @@ class Tally:
     def __init__(self, program: Program) -> None:
         self.engine = 0
         self.places: list[tuple[int, int]] = [(0, 0)]  # each instruction's code object and ELF address
-        self.sums = np.zeros((len(FIGURES), 1), np.int64)
+        self.sums: dict[Extent, Sums] = {}  # by the function that the waves began in
         self.paths: dict[bytes, NDArray[np.intp]] = {}  # the distinct ways that waves went
         self.missing: dict[tuple[int, int], int] = {}  # addresses with no code, and an engine that ran each
         self.infos: set[int] = set()
@@ -86,19 +86,35 @@ class Tally:
         np.maximum(busy_until[1:], np.maximum.accumulate(ends[:-1]), out=busy_until[1:])
         idle = np.maximum(times - busy_until, 0)
 
-        for sums, weights in zip(
-            self.sums, (None, records["duration"], records["packed"] >> CATEGORY_BITS, idle), strict=True
-        ):
-            sums += np.bincount(numbers, weights, len(sums)).astype(np.int64)
+        cycles = records["duration"], records["packed"] >> CATEGORY_BITS, idle
+        kernels = [self._kernel_of(path) for path in np.split(numbers, np.cumsum(lengths))[:-1]]
+        for kernel in filter(None, distinct := set(kernels)):
+            own = (
+                np.repeat([each == kernel for each in kernels], lengths) if len(distinct) > 1 else slice(None)
+            )
+            self._add(kernel, numbers[own], [each[own] for each in cycles])
         lost = records["packed"][numbers == 0] % (1 << CATEGORY_BITS)
         self.unplaced += int(np.count_nonzero(lost != CATEGORY_CONTEXT))
+
+    def _kernel_of(self, path: NDArray[np.intp]) -> Extent | None:
+        """The function of a wave's first instruction that has a place."""
+        number = len(path) and (path[0] or path[np.argmax(path > 0)])
+        return self._program.function_at(*self.places[number]) if number else None
+
+    def _add(self, kernel: Extent, numbers: NDArray[np.intp], cycles: list[NDArray[np.int64]]) -> None:
+        figures = np.array(
+            [np.bincount(numbers, each, len(self.places)) for each in (None, *cycles)], np.int64
+        )
+        before = self.sums.get(kernel, no_sums())
+        figures[:, before.instructions] += before.figures
+        ran = np.flatnonzero(figures[0, 1:]) + 1
+        self.sums[kernel] = Sums(ran, figures[:, ran])
 
     def _number(self, records: NDArray[np.void]) -> NDArray[np.intp]:
         if len(self._keys) < len(self._numbers):
             keys = np.fromiter(self._numbers, np.uint64)
             self._numbers_by_key = np.argsort(keys)
             self._keys = keys[self._numbers_by_key]
-            self.sums = np.pad(self.sums, ((0, 0), (0, len(keys) - self.sums.shape[1])))
         keys = records["code_object"] * np.uint64(_SPREAD) + records["address"]
         found = np.searchsorted(self._keys, keys, "right") - 1
         return np.where(self._keys[found] == keys, self._numbers_by_key[found], 0)

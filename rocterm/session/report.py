@@ -89,6 +89,7 @@ def _process(frame: Frame) -> Json:
 def job_json(job: JobFrame, analyses: Iterable[Analysis] = (), failures: Iterable[RoctermError] = ()) -> Json:
     """`process` is an index into `processes`. Kernels of one name are added up over all of them."""
     frames = job.frames
+    process_of = {id(capture): frame.process for frame in frames for capture in frame.captures}
     return {
         "dispatches": sum(frame.dispatches for frame in frames),
         "timed": sum(frame.timed for frame in frames),
@@ -109,6 +110,6 @@ def job_json(job: JobFrame, analyses: Iterable[Analysis] = (), failures: Iterabl
         "kernels": [_kernel(row) for row in job.kernel_table()],
         "queues": [_queue(frame, view) for frame in frames for view in frame.queues],
         "code_objects": [_code_object(frame, code) for frame in frames for code in frame.code_objects],
-        "traces": list(map(trace_json, analyses)),
+        "traces": [trace_json(each, process_of[id(each.capture)]) for each in analyses],
         "undecoded_traces": list(map(str, failures)),
     }

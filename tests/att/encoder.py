@@ -150,6 +150,14 @@ def sample_trace(symbol="multiply", *, waves=8, markers=True, **options):
     return trace
 
 
+def shared_trace(others=20):
+    """The waves of `sample_trace`, and after them some of `increment`."""
+    trace = sample_trace()
+    for number in range(others):
+        run_kernel(trace.wave(9000 + 200 * number, BASE + ENTRIES["increment"], simd=number % 4), "increment")
+    return trace
+
+
 def capture_of(trace, **fields):
     data = trace if isinstance(trace, bytes) else trace.encode()
     usual = {"dispatch": 12, "gfx_target": "gfx90a", "engines": ((0, data),), "code": (TracedCode(7, IMAGE),)}

@@ -18,7 +18,7 @@ from rocterm.model.target import Depth, Status, Target
 from rocterm.ui.att import entry
 from rocterm.ui.shell import Shell
 from tests.att import encoder
-from tests.att.encoder import capture_of, sample_trace
+from tests.att.encoder import capture_of, sample_trace, shared_trace
 from tests.support.jobs import ScriptedSession
 from tests.support.screens import screen_text, sees, until
 
@@ -162,6 +162,28 @@ async def test_lists_captures_and_compares_two():
         await until(lambda: first.row == second.row == first.hottest[1], "the cursors to move together")
         await pilot.press("escape", "down", "enter")
         await sees(app, "could not be decoded", "Copy its .att files again")
+
+
+async def test_shows_one_kernel_of_a_shared_trace_at_a_time():
+    async with showing(capture_of(shared_trace(), kernel="multiply")) as (app, pilot):
+        await sees(app, "8 waves  multiply", "Not in these figures: 20 waves of increment", "waits 69.8%")
+        await pilot.press("o")
+        await sees(
+            app, "20 waves  increment", "Not in these figures: 8 waves of multiply", without=["v_mfma"]
+        )
+        await pilot.press("o", "4")
+        await sees(app, "8 waves  multiply", "occupancy is of all kernels")
+
+
+async def test_another_kernels_waves_change_nothing_side_by_side():
+    shared = capture_of(shared_trace(), kernel="multiply", dispatch=13)
+    async with showing(capture_of(sample_trace()), shared, size=(80, 24)) as (app, pilot):
+        rows = [row for row in (await sees(app, "multiply +1 other")).splitlines() if "whole" in row]
+        assert len({row.partition("whole")[2].partition("multiply")[0] for row in rows}) == 1
+        await pilot.press("space", "down", "space")
+        text = await sees(app, "Not in B's figures: 20 waves of increment", "▌")
+        assert text.splitlines()[4].split() == ["change", *["+0%"] * 8]
+        assert text.count(" 9,600  ") == 2
 
 
 async def test_exports(tmp_path, monkeypatch):

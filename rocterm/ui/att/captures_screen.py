@@ -11,6 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.screen import Screen
 
+from rocterm.att.by_kernel import traced_kernels
 from rocterm.att.results import Analysis
 from rocterm.codeobj.demangle import shorten
 from rocterm.model import units
@@ -34,15 +35,14 @@ class Summary(NamedTuple):
     waves: int | None = None
     latency: int | None = None
     classes: tuple[tuple[float, Ink], ...] = ()
+    other_kernels: int = 0
 
     @classmethod
     def of(cls, analysis: Analysis) -> "Summary":
-        state = (
-            Run("empty" if analysis.empty else "partial", Ink.WARN) if analysis.warnings else muted("whole")
-        )
-        classes = tuple((c, cells.KIND_INKS[kind]) for kind, c in analysis.listing.by_kind("latency").items())
-        name = analysis.kernel.name if analysis.kernel else ""
-        return cls(state, name, analysis.traced_waves, analysis.listing.total("latency"), classes)
+        kernel, *others = traced_kernels(analysis)
+        state = Run("empty" if kernel.empty else "partial", Ink.WARN) if analysis.warnings else muted("whole")
+        classes = tuple((c, cells.KIND_INKS[kind]) for kind, c in kernel.listing.by_kind("latency").items())
+        return cls(state, kernel.name, kernel.traced_waves, kernel.total("latency"), classes, len(others))
 
 
 class CapturesScreen(Screen[None]):
@@ -112,6 +112,11 @@ class CapturesScreen(Screen[None]):
         def classes(row: int, width: int) -> Line:
             return draw.stacked(summaries[row].classes, width)
 
+        def kernel(row: int, width: int) -> Line:
+            others = summaries[row].other_kernels
+            more = f" +{units.plural(others, 'other')}" if others else ""
+            return [Run(shorten(summaries[row].kernel, width - len(more))), muted(more)]
+
         columns = [
             Column("", 1, lambda row, _: strong("A" * (row == self._marked), Ink.ACCENT)),
             figure("dispatch", 9, [capture.dispatch for capture in captures]),
@@ -120,14 +125,7 @@ class CapturesScreen(Screen[None]):
             figure("waves", 6, [summary.waves for summary in summaries]),
             figure("latency", 10, [summary.latency for summary in summaries]),
             Column("classes", 10, classes, left=True, grow=1, most=24, drop=1),
-            Column(
-                "kernel",
-                16,
-                lambda row, room: shorten(summaries[row].kernel, room),
-                left=True,
-                grow=3,
-                wish=30,
-            ),
+            Column("kernel", 16, kernel, left=True, grow=3, wish=30),
         ]
         self.table.show(columns, np.arange(len(captures)))
 

@@ -1,14 +1,16 @@
 """How the parts of a trace look, wherever they are shown."""
 
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rocterm.att.by_kernel import KernelTrace
 from rocterm.att.kinds import Kind
 from rocterm.att.results import Analysis, Listing
 from rocterm.codeobj.demangle import shorten
+from rocterm.model import units
 from rocterm.ui import draw
 from rocterm.ui.cells import calls, share, simulated
 from rocterm.ui.runs import Cell, Line, Run, chip, joined, muted, strong, width_of, wrap
@@ -52,7 +54,7 @@ def share_column(latency: NDArray[np.int64], most: int = 16) -> Column:
         figure = Run(share(cycles / total).rjust(5), Ink.TEXT if cycles * 200 >= total else Ink.MUTED)
         return [figure, Run(" "), draw.heat_bar(cycles / hottest, width - 6)]
 
-    return Column("share", 9, cell, left=True, grow=1, most=most)
+    return Column("share", 9, cell, left=True, grow=1, most=most, drop=1)
 
 
 def figure_column(title: str, values: NDArray[np.int64], ran: NDArray[np.bool_], drop: int = 0) -> Column:
@@ -71,7 +73,7 @@ def figure_columns(values: Callable[[str], NDArray[np.int64]], most_share: int =
     return [
         share_column(latency, most_share),
         figure_column("hits", hits, hits > 0, drop=2),
-        figure_column("latency", latency, hits > 0, drop=1),
+        figure_column("latency", latency, hits > 0),
         figure_column("stall", values("stall"), hits > 0, drop=1),
         figure_column("idle", values("idle"), hits > 0, drop=3),
     ]
@@ -96,6 +98,17 @@ def remarks(analysis: Analysis, width: int) -> list[Line]:
         first, *rest = wrap(warning, width - 2, Ink.WARN)
         lines += [[strong("! ", Ink.WARN), *first], *([Run("  "), *runs] for runs in rest)]
     return lines + [runs for note in analysis.notes for runs in wrap(note, width, Ink.MUTED)]
+
+
+def other_kernels(
+    others: Sequence[KernelTrace], width: int, label: str = "Not in these figures"
+) -> list[Line]:
+    """One line that names the first, and counts the rest."""
+    if not others:
+        return []
+    start = f"{label}: {others[0].wave_count} of "
+    rest = f", and {units.plural(len(others) - 1, 'more kernel')}" if len(others) > 1 else ""
+    return [[muted(start), Run(shorten(others[0].name, max(width - len(start + rest), 8))), muted(rest)]]
 
 
 def heading(what: str, *facts: str | None, name: str = "", is_simulated: bool) -> Bar:

@@ -7,6 +7,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.screen import Screen
 
+from rocterm.att.by_kernel import KernelTrace, traced_kernels
 from rocterm.att.kinds import Kind
 from rocterm.att.results import Analysis
 from rocterm.codeobj.demangle import shorten
@@ -24,9 +25,9 @@ LABEL = 7
 NOTABLE = 0.05
 
 
-def _per_wave(analysis: Analysis) -> list[float | None]:
+def _per_wave(kernel: KernelTrace) -> list[float | None]:
     """All latency, then each class's. Two traces seldom hold as many waves."""
-    listing, waves = analysis.listing, analysis.traced_waves
+    listing, waves = kernel.listing, kernel.traced_waves
     sums = [listing.total("latency"), *listing.by_kind("latency").values()]
     return [cycles / waves if waves else None for cycles in sums]
 
@@ -50,9 +51,10 @@ class CompareScreen(Screen[None]):
 
     def __init__(self, first: Analysis, second: Analysis) -> None:
         super().__init__()
-        self._sides = {"A": first, "B": second}
-        self.tables = [Instructions(side.listing, side.waits) for side in (first, second)]
-        self._same_code = first.listing.texts == second.listing.texts
+        self._kernels = {"A": traced_kernels(first), "B": traced_kernels(second)}
+        self._sides = {name: kernels[0] for name, kernels in self._kernels.items()}
+        self.tables = [Instructions(side.listing, side.waits) for side in self._sides.values()]
+        self._same_code = self.tables[0].listing.texts == self.tables[1].listing.texts
 
     def _summary(self, width: int) -> list[Line]:
         room = min((width - LABEL) // (len(Kind) + 1), 12)
@@ -69,19 +71,22 @@ class CompareScreen(Screen[None]):
             lines.append(row(strong(name), list(shown)))
         lines.append(row(muted("change"), list(map(_change, *figures.values()))))
         for name, side in self._sides.items():
-            lines += [[strong(f"! {name}: ", Ink.WARN), Run(text, Ink.WARN)] for text in side.warnings[:1]]
+            lines += [
+                [strong(f"! {name}: ", Ink.WARN), Run(text, Ink.WARN)] for text in side.whole.warnings[:1]
+            ]
+            lines += cells.other_kernels(self._kernels[name][1:], width, f"Not in {name}'s figures")
         return lines
 
     def compose(self) -> ComposeResult:
-        simulated = any(side.capture.simulated for side in self._sides.values())
+        simulated = any(side.whole.capture.simulated for side in self._sides.values())
         heading = cells.heading("ATT", "cycles of latency a wave, by class", is_simulated=simulated)
         summary = Document(self._summary, id="summary")
         summary.can_focus = False
         panes = []
         for (name, side), table in zip(self._sides.items(), self.tables, strict=True):
-            panes.append(pane := Pane(f"{name}: dispatch {side.capture.dispatch}", table))
-            waves = units.plural(side.traced_waves, "wave")
-            pane.left = muted(f"{waves} of {shorten(side.kernel.name, 40)}" if side.kernel else waves)
+            panes.append(pane := Pane(f"{name}: dispatch {side.whole.capture.dispatch}", table))
+            waves = side.wave_count
+            pane.left = muted(f"{waves} of {shorten(side.name, 40)}" if side.name else waves)
         yield from (heading, summary, Horizontal(*panes), KeyBar())
 
     def on_table_moved(self) -> None:

@@ -23,11 +23,12 @@ TRACE: Section = (
         ("1-4  tab", "instructions, classes, source lines, waves"),
         ("s S  z", "sort by the next column, reverse; hide what did not run"),
         ("+ - ← → 0", "in waves: zoom, move, show all"),
+        ("o", "the next kernel, if others ran during the trace"),
         ("a  c  e", "capture again; list and compare captures; write rocprofv3's files"),
     ],
 )
 FIGURES: Section = (
-    "Figures, in shader clock cycles, summed over the traced waves",
+    "Figures, in shader clock cycles, summed over the kernel's traced waves",
     [
         ("hits", "how often a wave ran the instruction"),
         ("latency", "from its first try to issue until it had issued; it includes the stall"),

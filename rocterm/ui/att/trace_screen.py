@@ -9,9 +9,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
+from rocterm.att.by_kernel import traced_kernels
 from rocterm.att.folder import write_folder
 from rocterm.att.results import Analysis
-from rocterm.model import units
 from rocterm.ui.att import cells, help
 from rocterm.ui.att.breakdown import Breakdown, by_class, by_source
 from rocterm.ui.att.instructions import Instructions
@@ -28,12 +28,13 @@ VIEWS = ("instructions", "classes", "source", "waves")
 
 
 class TraceScreen(ListingScreen):
-    """`again` and `browse` lead to a new capture and to the list, where those can be had."""
+    """One kernel of it at a time. `again` and `browse` lead to a new capture and to the list, if any."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("tab", "next_view(1)", "view"),
         Binding("shift+tab", "next_view(-1)", show=False),
         *(Binding(str(index + 1), f"view({index})", show=False) for index in range(len(VIEWS))),
+        Binding("o", "other_kernel", "other kernel"),
         Binding("a", "again", "again"),
         Binding("c", "browse", "captures"),
         Binding("e", "export", "export"),
@@ -43,25 +44,26 @@ class TraceScreen(ListingScreen):
         self,
         analysis: Analysis,
         *,
+        shown: int = 0,
         again: Callable[[], object] | None = None,
         browse: Callable[[], object] | None = None,
     ) -> None:
-        capture, listing, kernel = analysis.capture, analysis.listing, analysis.kernel
-        waves = units.plural(analysis.traced_waves, "wave")
+        kernels = traced_kernels(analysis)
+        kernel, self._others = kernels[shown], kernels[shown + 1 :] + kernels[:shown]
+        capture, listing, waves = analysis.capture, kernel.listing, kernel.wave_count
         facts = (f"dispatch {capture.dispatch}", None if capture.simulated else capture.gfx_target, waves)
-        heading = cells.heading(
-            "ATT", *facts, name=kernel.name if kernel else "", is_simulated=capture.simulated
-        )
-        table = Instructions(listing, analysis.waits)
+        heading = cells.heading("ATT", *facts, name=kernel.name, is_simulated=capture.simulated)
+        table = Instructions(listing, kernel.waits)
         super().__init__(heading, table)
-        self.analysis = analysis
+        self.analysis, self._shown = analysis, shown
         self._again, self._browse = again, browse
-        self._views: list[Widget] = [table, by_class(listing), by_source(listing), Waves(analysis)]
+        self._views: list[Widget] = [table, by_class(listing), by_source(listing), Waves(kernel)]
         self._view = 0
         self.pane = Pane("Trace", *self._views, self.detail)
 
     def _summary(self, width: int) -> list[Line]:
-        return cells.remarks(self.analysis, width) + cells.class_bar(self.analysis.listing, width)
+        remarks = cells.remarks(self.analysis, width) + cells.other_kernels(self._others, width)
+        return remarks + cells.class_bar(self.table.listing, width)
 
     def compose(self) -> ComposeResult:
         summary = Document(self._summary, id="summary")
@@ -72,7 +74,8 @@ class TraceScreen(ListingScreen):
         self.action_view(0)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return bool({"again": self._again, "browse": self._browse}.get(action, True))
+        needs = {"again": self._again, "browse": self._browse, "other_kernel": self._others}
+        return bool(needs.get(action, True))
 
     def relabel(self) -> None:
         self.pane.label(tabs(VIEWS, self._view, "screen.view"), "" if self._view else self.table.status)
@@ -98,6 +101,12 @@ class TraceScreen(ListingScreen):
             self.call_after_refresh(self.table.jump, event.table.hottest[event.row])
         else:
             self.table.action_follow()
+
+    def action_other_kernel(self) -> None:
+        following = (self._shown + 1) % (len(self._others) + 1)
+        self.app.switch_screen(
+            TraceScreen(self.analysis, shown=following, again=self._again, browse=self._browse)
+        )
 
     def action_again(self) -> None:
         if self._again:

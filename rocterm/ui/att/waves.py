@@ -1,5 +1,6 @@
 """Occupancy over time, above a lane for each wave slot of the traced compute unit."""
 
+import dataclasses
 import functools
 from itertools import groupby
 from typing import ClassVar
@@ -8,7 +9,8 @@ import numpy as np
 from textual.binding import Binding, BindingType
 from textual.geometry import clamp
 
-from rocterm.att.results import Analysis, State
+from rocterm.att.by_kernel import KernelTrace
+from rocterm.att.results import State
 from rocterm.att.timeline import Seat, Timeline, Times
 from rocterm.ui import draw
 from rocterm.ui.runs import Line, Run, fit, joined, line, muted, spread
@@ -37,14 +39,14 @@ class Waves(ScrollingView):
         Binding("0", "zoom(1e18)", show=False),
     ]
 
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, kernel: KernelTrace) -> None:
         super().__init__(id="waves")
-        self._analysis = analysis
+        self._kernel = kernel
         self._start, self._share = 0.0, 1.0  # of the whole trace
 
     @functools.cached_property
     def _timeline(self) -> Timeline:
-        return Timeline(self._analysis)
+        return Timeline(dataclasses.replace(self._kernel.whole, waves=self._kernel.waves))
 
     @property
     def _chart_height(self) -> int:
@@ -106,6 +108,7 @@ class Waves(ScrollingView):
             for y, seat in enumerate(timeline.seats[self.top : self.top + self.page])
         ]
         scale = f"{whole * self._share / cells:,.0f} cycles a column"
+        scale += "" if self._kernel.alone else "; occupancy is of all kernels"
         title = spread(muted(" SE SIMD slot".ljust(LABEL) + scale), muted("issuing  "), width)
         lanes += [[]] * (self.page - len(lanes))
         return [*self._occupancy(edges), self._axis(edges), title, *lanes, [Run(" " * LABEL), *legend]]

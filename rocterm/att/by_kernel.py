@@ -1,0 +1,111 @@
+"""A trace taken apart by kernel. The GPU traces whatever runs, so several kernels can share one."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rocterm.att.results import FIGURES, Analysis, Function, Listing, Sums, no_sums
+from rocterm.model import units
+
+
+@dataclass(frozen=True, eq=False)
+class KernelTrace:
+    """What the waves that began in one kernel did, there and in the functions that they called."""
+
+    whole: Analysis
+    function: int | None  # an index of the whole's functions; None if the trace has none
+
+    @property
+    def name(self) -> str:
+        return "" if self.function is None else self.whole.listing.functions[self.function].name
+
+    @property
+    def _sums(self) -> Sums:
+        return no_sums() if self.function is None else self.whole.sums.get(self.function, no_sums())
+
+    def total(self, figure: str) -> int:
+        return int(self._sums.figures[FIGURES.index(figure)].sum())
+
+    @property
+    def empty(self) -> bool:
+        return not self.total("hitcount")
+
+    @property
+    def alone(self) -> bool:
+        return self.whole.sums.keys() <= {self.function}
+
+    @cached_property
+    def waves(self) -> NDArray[np.void]:
+        """With no other kernel in the trace, those that could not be placed are its own too."""
+        waves = self.whole.waves
+        return waves if self.alone else waves[waves["function"] == self.function]
+
+    @property
+    def traced_waves(self) -> int:
+        return 0 if self.function is None else self.whole.listing.functions[self.function].traced_waves
+
+    @property
+    def wave_count(self) -> str:
+        return units.plural(self.traced_waves, "wave")
+
+    @cached_property
+    def functions(self) -> list[int]:
+        """Itself, and those that it called."""
+        ran = np.unique(self.whole.listing.rows["function"][self._sums.instructions]).tolist()
+        return [] if self.function is None else sorted({self.function, *ran})
+
+    @cached_property
+    def _rows(self) -> NDArray[np.intp]:
+        return np.flatnonzero(np.isin(self.whole.listing.rows["function"], self.functions))
+
+    @cached_property
+    def _own_rows(self) -> NDArray[np.intp]:
+        """By row of the whole: the row here, or -1. Its last entry makes -1 stay -1."""
+        own = np.full(len(self.whole.listing) + 1, -1, np.intp)
+        own[self._rows] = np.arange(len(self._rows))
+        return own
+
+    @cached_property
+    def listing(self) -> Listing:
+        whole, kept = self.whole.listing, self._rows.tolist()
+        rows = whole.rows[self._rows]
+        rows["target"] = self._own_rows[rows["target"]]
+        rows["function"] = np.searchsorted(self.functions, rows["function"])
+        for figure, sums in zip(FIGURES, self._sums.figures, strict=True):
+            rows[figure] = 0
+            np.add.at(rows[figure], self._own_rows[self._sums.instructions], sums)
+        functions: list[Function] = []
+        for function in map(whole.functions.__getitem__, self.functions):
+            first = functions[-1].rows.stop if functions else 0
+            functions.append(dataclasses.replace(function, rows=range(first, first + len(function.rows))))
+        texts, sources = (whole.texts[row] for row in kept), (whole.sources[row] for row in kept)
+        return Listing(rows, tuple(texts), tuple(sources), tuple(functions))
+
+    @cached_property
+    def waits(self) -> dict[int, tuple[int, ...]]:
+        own = self._own_rows.tolist()
+        return {
+            own[wait]: tuple(own[cause] for cause in causes if own[cause] >= 0)
+            for wait, causes in self.whole.waits.items()
+            if own[wait] >= 0
+        }
+
+
+def kernels_of(analysis: Analysis) -> list[KernelTrace]:
+    """The trace's own kernel, and then all others in which a wave began, by falling latency."""
+    functions = analysis.listing.functions
+    if analysis.kernel is None:
+        return [KernelTrace(analysis, None)]
+    own = functions.index(analysis.kernel)
+    began = (index for index, each in enumerate(functions) if each.waves or index in analysis.sums)
+    others = [KernelTrace(analysis, index) for index in began if index != own]
+    return [KernelTrace(analysis, own), *sorted(others, key=lambda other: -other.total("latency"))]
+
+
+def traced_kernels(analysis: Analysis) -> list[KernelTrace]:
+    """As `kernels_of`, without the others that ran only on compute units that were not traced."""
+    own, *others = kernels_of(analysis)
+    return [own, *(other for other in others if not other.empty)]
