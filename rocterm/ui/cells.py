@@ -11,6 +11,7 @@ from rocterm.model import units
 from rocterm.model.code import CodeObject, Kernel
 from rocterm.model.frames import QueueView
 from rocterm.model.queues import PacketKind
+from rocterm.model.records import Ints
 from rocterm.model.text import printable
 from rocterm.ui import draw
 from rocterm.ui.runs import Cell, Line, Run, chip, fit, joined, line, muted, strong, width_of
@@ -101,16 +102,20 @@ def head(view: QueueView, width: int, stalled: bool) -> Cell:
 def history(scene: Scene, queues: Sequence[int], width: int) -> Run:
     """Dispatches over time: a cell a second when live, and the whole of a file."""
     activity = scene.frame.overview if scene.is_file else scene.frame.latest
-    counts = activity.calls[list(queues)].sum(axis=0)
-    if scene.is_file:
-        edges = np.linspace(0, len(counts), width + 1)
-        totals = np.interp(edges, np.arange(len(counts) + 1), np.append(0, counts.cumsum()))
-        return draw.sparkline(np.diff(totals), width)
-    # Cells keep to whole seconds, so that they slide along without changing.
-    first = -(activity.origin // activity.width) % HISTORY_BUCKETS
-    whole = max(len(counts) - 1 - first, 0) // HISTORY_BUCKETS
-    seconds = counts[first : first + whole * HISTORY_BUCKETS].reshape(whole, HISTORY_BUCKETS)
-    return draw.sparkline(seconds.sum(axis=1), width)
+
+    def by_cell(layer: Ints) -> list[float]:
+        buckets = layer[list(queues)].sum(axis=0)
+        if scene.is_file:
+            edges = np.linspace(0, len(buckets), width + 1)
+        else:  # cells keep to whole seconds, so that they slide along without changing
+            first = -(activity.origin // activity.width) % HISTORY_BUCKETS
+            edges = np.arange(first, len(buckets), HISTORY_BUCKETS, dtype=np.float64)
+        return list(np.diff(np.interp(edges, np.arange(len(buckets) + 1), np.append(0, buckets.cumsum()))))
+
+    # A kernel counts when it ends, and its queue is not idle until then.
+    return draw.sparkline(
+        by_cell(activity.calls), width, marked=by_cell(activity.busy_ns + activity.sampled_ns)
+    )
 
 
 def section(title: str, width: int, remark: str = "") -> list[Line]:

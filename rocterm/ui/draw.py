@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 from rocterm.ui.runs import Line, Run
 from rocterm.ui.theme import Ink
@@ -59,7 +60,12 @@ def columns(values: Iterable[float], height: int, top: float | None = None) -> l
     return ["".join(TALL[min(max(n - 8 * row, 0), 8)] for n in levels) for row in reversed(range(height))]
 
 
-def sparkline(values: Iterable[float], width: int, ink: Ink = Ink.STEEL) -> Run:
-    """The last `width` values, with the latest at the right. It stays clear of the row above."""
-    shown = list(values)[-width:]
-    return Run(columns(shown, 1, max(shown, default=0) * 4 / 3)[0].replace(" ", "·").rjust(width), ink)
+def sparkline(values: Iterable[float], width: int, ink: Ink = Ink.STEEL, marked: Iterable[float] = ()) -> Run:
+    """The last `width` values, with the latest at the right. It stays clear of the row above.
+
+    A value of zero still leaves the least mark where `marked` is above zero.
+    """
+    pairs = list(zip_longest(values, marked, fillvalue=0.0))[-width:]
+    top = max((value for value, _ in pairs if value > 0), default=1) * 4 / 3
+    shown = (value or top / len(TALL) * (mark > 0) for value, mark in pairs)
+    return Run(columns(shown, 1, top)[0].replace(" ", "·").rjust(width), ink)
