@@ -36,6 +36,18 @@ def _why_empty(tally: Tally) -> str:
     )
 
 
+def _why_blank(blank: list[int], engines: int) -> str:
+    """Even an engine on which nothing ran writes a header."""
+    numbers = ", ".join(map(str, blank[:MOST_NAMED])) + ", …" * (len(blank) > MOST_NAMED)
+    files = (
+        f"file of shader engine {numbers} is" if len(blank) == 1 else f"files of shader engines {numbers} are"
+    )
+    return (
+        f"The trace is {'empty' if len(blank) == engines else 'partial'}: the .att {files} empty (0 bytes). "
+        "Copy the trace again, or capture again."
+    )
+
+
 def _why_unplaced(tally: Tally, program: Program) -> list[str]:
     reasons = []
     for code_object in sorted({code_object for code_object, _ in tally.missing} - {0})[:MOST_NAMED]:
@@ -62,8 +74,11 @@ def warnings_for(
 ) -> list[str]:
     warnings = []
     hits = listing.total("hitcount")
+    blank = [engine for engine, data in capture.engines if not data]
+    if blank:
+        warnings.append(_why_blank(blank, len(capture.engines)))
     if not hits and not tally.unplaced:
-        warnings.append(_why_empty(tally))
+        warnings += [] if blank else [_why_empty(tally)]
     elif hits and capture.kernel and not listing.traced(capture.kernel):
         warnings.append(
             "Only other kernels were traced, not the one asked for. Trace more kernels in a row "

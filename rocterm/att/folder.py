@@ -228,6 +228,10 @@ def write_folder(folder: Path, traces: Iterable[Analysis | Capture]) -> list[Pat
 
     Nothing is overwritten: a trace whose names are taken by other data goes to a numbered subfolder.
     """
+    if folder == Path("-"):
+        raise RoctermError(
+            "A thread trace is several files, so it cannot go to standard output.", "Name a folder."
+        )
     homes = []
     with _access("write to", folder, "Choose a folder that you may write to, on a disk with room."):
         folder.mkdir(parents=True, exist_ok=True)

@@ -36,7 +36,9 @@ def list_kernel(code: CodeObject, kernel: Kernel) -> Listing:
     """A kernel's instructions, with no figures."""
     if (image := code.read_image()) is None:
         raise RoctermError(
-            f"The bytes of {code.uri} are out of reach.", "If you have that file, give it to `rocterm open`."
+            f"The bytes of {code.uri} are out of reach.",
+            "If you have that code object or its bundle, open it alone: `rocterm open FILE`. "
+            "If rocprofv3 --att wrote .att and .out files beside this one, open their folder.",
         )
     found = kernel_listing(image, kernel.info.symbol, code.gfx_target)
     function = Function(kernel.info.symbol, kernel.name, range(len(found)), 0, 0)

@@ -124,7 +124,8 @@ def with_loss():
     ("trace", "fields", "advice"),
     [
         (e.Trace, {}, "The trace is empty.*--se-mask"),
-        (lambda: b"", {}, "The trace is empty"),
+        (lambda: b"", {}, r"^The trace is empty: .* shader engine 0 is empty \(0 bytes\)[^-]*$"),
+        (bytes, {"engines": ((0, sample_trace().encode()), (2, b""))}, "partial: .* engine 2 is empty"),
         (elsewhere, {}, "ran on CU 9: .*--target-cu"),
         (sample_trace, {"overflowed": True}, "buffer filled.*--buffer-size"),
         (lambda: sample_trace().encode()[:3001], {}, "ends before some waves do.*--buffer-size"),

@@ -38,7 +38,9 @@ def test_csv_has_rocprofv3s_columns_and_says_what_it_leaves_out(tmp_path):
     output, said = export(record(tmp_path / "job.db", jobs.rank(0), jobs.rank(1)), "csv")
     rows = list(csv.DictReader(output.read_text().splitlines()))
     wanted = {"Kernel_Name": "gemm(float*)", "Start_Timestamp": str(T0), "VGPR_Count": "128", "Stream_Id": ""}
-    assert (wanted | {"Process_Id": "100", "Simulated": "1"}).items() <= rows[0].items()
+    assert (wanted | {"Agent_Id": "Agent 0", "Process_Id": "100", "Simulated": "1"}).items() <= rows[
+        0
+    ].items()
     assert "Untimed dispatches: 4" in said
     again = read_frame(output)
     assert totals(again) == {"gemm(float*)": (8, 8_000_000), "copy": (6, 60_000)}
@@ -105,6 +107,21 @@ def test_a_file_is_replaced_only_by_force_and_only_by_a_whole_one(tmp_path):
     with pytest.raises(RoctermError, match="line 205"):
         export(source, "csv", "--force")
     assert (output.read_text(), set(tmp_path.iterdir())) == (first, {source, output})
+
+
+def test_csv_keeps_each_gpus_number(tmp_path):
+    first = opening()
+    first = replace(first, queues=tuple(replace(queue, gpu=3 * queue.key) for queue in first.queues))
+    batch = Batch(T0 + SECOND, dispatches([T0, T0 + 10], 5, queue=[0, 1]))
+    output, _ = export(record(tmp_path / "job.db", [first, batch]), "csv")
+    assert [view.queue.gpu for view in read_frame(output).queues] == [0, 3]
+
+
+def test_att_refuses_standard_output(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = record(tmp_path / "job.db", jobs.rank(0))
+    result = CliRunner().invoke(command, [str(source), "--format", "att", "-o", "-"])
+    assert ("standard output" in str(result.exception), list(tmp_path.iterdir())) == (True, [source])
 
 
 def test_a_dash_is_standard_output(tmp_path):

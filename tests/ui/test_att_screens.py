@@ -237,4 +237,4 @@ async def test_lists_a_kernel_with_no_trace():
         )
         await pilot.press("escape")
         entry.show_listing(app, dataclasses.replace(code, read_image=lambda: None), MULTIPLY, simulated=False)
-        await sees(app, "The bytes of memory://1 are out of reach.")
+        await sees(app, "The bytes of memory://1 are out of reach.", "alone", "folder")

@@ -43,7 +43,7 @@ def _kernel_cells(run: Run, kernel: Kernel) -> tuple[str, tuple[int | None, ...]
 def _rows(run: Run, records: Records, more: list[int | None]) -> Iterator[tuple[object, ...]]:
     kernels = {key: _kernel_cells(run, run.kernels[key]) for key in set(records["kernel"].tolist())}
     places = {
-        key: (None if queue.gpu is None else f"GPU {queue.gpu}", queue.id)
+        key: (None if queue.gpu is None else f"Agent {queue.gpu}", queue.id)
         for key, queue in run.queues.items()
     }
     columns = (records[field].tolist() for field in _FIELDS)
