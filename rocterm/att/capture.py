@@ -31,6 +31,7 @@ def capture(
     analyse: Callable[[Capture], Analysis],
     progress: Callable[[str], None],
     cancelled: threading.Event,
+    warn: Callable[[str], None],
 ) -> list[Capture]:
     """One capture for each launch that was asked for, or those so far if it is cut short.
 
@@ -38,7 +39,8 @@ def capture(
     """
     check_request(request)
     with Channel(ring) as channel:
-        return _Capturer(Link(channel, ring.pid, request), request, frame, analyse, progress).run(cancelled)
+        link = Link(channel, ring.pid, request)
+        return _Capturer(link, request, frame, analyse, progress, warn).run(cancelled)
 
 
 class _Capturer:
@@ -49,9 +51,10 @@ class _Capturer:
         frame: Callable[[], Frame],
         analyse: Callable[[Capture], Analysis],
         progress: Callable[[str], None],
+        warn: Callable[[str], None],
     ) -> None:
         self._link, self._request = link, request
-        self._frame, self._analyse, self._progress = frame, analyse, progress
+        self._frame, self._analyse, self._progress, self._warn = frame, analyse, progress, warn
         self._targets = Targets(request)
         self._images: dict[int, bytes | None] = {}
         self._kept: list[Capture] = []
@@ -71,8 +74,15 @@ class _Capturer:
         request, targets = self._request, self._targets
         wanted = request.launch_count
         patience = request.timeout_seconds + LONGEST_WINDOW_SECONDS + SECONDS_OF_GRACE
-        targets.update(self._frame_once(lambda frame: bool(frame.code_objects and frame.queues)))
+        frame = self._frame_once(lambda frame: bool(frame.code_objects and frame.queues))
+        targets.require_gpu(frame)
+        targets.update(frame)
         self._link.arm(targets.kernels, targets.code)
+        if not targets.kernels:  # the job may yet load it
+            self._warn(
+                f"No kernel that matches '{request.kernel}' is loaded yet, "
+                f"so this waits up to {request.timeout_seconds:g} s for one. {targets.naming_advice()}"
+            )
         heard_at = time.monotonic()
         while len(self._kept) < wanted and self._misses < request.attempts and not cancelled.is_set():
             if not (news := self._link.receive(SECONDS_BETWEEN_LOOKS)):
@@ -159,7 +169,7 @@ class _Capturer:
         if not self._targets.ever:
             return RoctermError(
                 f"No kernel that matches '{request.kernel}' was loaded {within}.",
-                "`rocterm dump -p PID --json` lists the kernels' names.",
+                self._targets.naming_advice(),
             )
         if not launches:
             return RoctermError(

@@ -81,7 +81,7 @@ def _capture(session: Session, request: CaptureRequest) -> list[Capture]:
     cancelled = threading.Event()
     before = {number: signal.signal(number, lambda *_: cancelled.set()) for number in STOP_SIGNALS}
     try:
-        return session.capture(0, request, lambda stage: say(f"{stage.capitalize()}."), cancelled)
+        return session.capture(0, request, lambda stage: say(f"{stage.capitalize()}."), cancelled, say)
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
@@ -108,7 +108,7 @@ def _decode(session: Session, captures: list[Capture]) -> list[Analysis | Captur
     required=True,
     callback=_pattern,
     metavar="PATTERN",
-    help="A regular expression, searched for in mangled and demangled names.",
+    help="A regular expression, searched for in mangled, demangled and shortened names.",
 )
 @click.option(
     "-o",

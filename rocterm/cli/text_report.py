@@ -34,7 +34,7 @@ def _heading(frame: Frame) -> Iterator[str]:
     yield ", ".join(filter(None, parts))
     if frame.queues:
         figures = f"{frame.timed:,} timed"
-        if (status.recorded_at or status.depth) is not Depth.FILE:  # other tools do not say what they lost
+        if status.counts_losses:
             figures += f", {frame.dropped:,} dropped, {frame.missed:,} missed"
         yield f"Dispatches: {frame.dispatches:,} in {units.duration(frame.time - frame.began)} ({figures})"
     if frame.totals_only:
@@ -139,7 +139,7 @@ def _kernels(kernels: KernelTable, limit: int) -> Iterator[str]:
         )
         for row in map(kernels.__getitem__, range(min(len(kernels), limit)))
     ]
-    yield from table([("SHARE", "TIME", "CALLS", "MEAN", "P50", "P99", "KERNEL"), *rows], numeric=True)
+    yield from table([("SHARE", "TIME", "CALLS", "MEAN", "~P50", "~P99", "KERNEL"), *rows], numeric=True)
     yield from _more(len(kernels), limit, "kernel")
 
 

@@ -131,6 +131,21 @@ def _cut_middle(text: str, width: int) -> str:
     return text[: width - 1 - tail] + ELLIPSIS + text[len(text) - tail :]
 
 
+def without_namespaces(name: str) -> str:
+    return _SCOPE.sub("", name)
+
+
+def _plainly(tree: _Tree, depth: int) -> str:
+    text = without_namespaces(_LAMBDA.sub("", _spell(tree, depth)))
+    return text.replace("void ", "").replace(f"({ELLIPSIS})", "")
+
+
+def folded(name: str) -> str:
+    """Without arguments, namespaces, casts and lambdas: the longest form in which `shorten` drops them."""
+    tree = _parse(name) if len(name) <= _MAX_FOLDED else None
+    return name if tree is None else _plainly(tree, _MAX_DEPTH)
+
+
 @functools.lru_cache(maxsize=4096)
 def shorten(name: str, width: int) -> str:
     """Fits a demangled name into `width` characters, giving up the least telling parts first.
@@ -149,8 +164,7 @@ def shorten(name: str, width: int) -> str:
     for depth in (_MAX_DEPTH, 4, 3, 2):
         if len(text) <= width:
             return text
-        text = _SCOPE.sub("", _LAMBDA.sub("", _spell(tree, depth)))
-        text = text.replace("void ", "").replace(f"({ELLIPSIS})", "")
+        text = _plainly(tree, depth)
         text = text if len(text) <= width else _WRAPPER.sub(ELLIPSIS, text)
     if len(text) <= width:
         return text

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class CaptureRequest:
     """What to trace. The last four options have rocprofv3's meanings."""
 
-    kernel: str  # a regular expression, searched for in mangled and demangled names
+    kernel: str  # a regular expression, searched for in mangled, demangled and shortened names
     launches: tuple[tuple[int, int], ...] = ((1, 1),)  # inclusive ranges, counted from 1 once armed
     consecutive: int = 1  # kernels to keep tracing for, the wanted one included
     gpu: int | None = None  # None: wherever the kernel runs

@@ -55,6 +55,12 @@ class Status:
     incomplete: bool = False  # a recording that was cut off
     notes: tuple[str, ...] = ()  # whole sentences on what is not being seen, and why
     unavailable: tuple[tuple[Feature, str], ...] = ()  # each with its reason
+    counts_dispatches: bool = True  # a file of code or thread traces alone does not
+
+    @property
+    def counts_losses(self) -> bool:
+        """Another tool's file does not say what it dropped or missed, nor does a snapshot of one."""
+        return (self.recorded_at or self.depth) is not Depth.FILE
 
     def why_not(self, feature: Feature) -> str | None:
         return dict(self.unavailable).get(feature)

@@ -35,6 +35,7 @@ class Session:
         self, job: "LiveJob | FileJob", recording: Recording | None, decoder: AnyPath | None
     ) -> None:
         self._job, self._recording = job, recording
+        self._whole = job  # `_job` may come to be a range of it
         self._decoder = None if decoder is None else Path(decoder)
         self._closed = False
 
@@ -128,7 +129,9 @@ class Session:
         return next(filter(None, errors), None)
 
     def frame(self) -> JobFrame:
-        job = self._job
+        return self._frame_of(self._job)
+
+    def _frame_of(self, job: "LiveJob | FileJob") -> JobFrame:
         ended = job.ended.is_set()  # read first, so that a frame that says so is the last
         return JobFrame(
             tuple(feed.frame() for feed in list(job.feeds)),
@@ -158,8 +161,13 @@ class Session:
         return analyse_each((capture for frame in job.frames for capture in frame.captures), self._decoder)
 
     def save(self, path: AnyPath, *, force: bool = False) -> list[Path]:
-        """Writes a snapshot of all that is known now. It is one file, unless the name has %p or %r."""
-        job, snapshot = self.frame(), Recording(Path(path), force)
+        """Writes a snapshot of all that is known now. It is one file, unless the name has %p or %r.
+
+        Files are first read to their end, and saved whole whatever range is selected.
+        """
+        if isinstance(self._whole, FileJob):
+            self._whole.ended.wait()
+        job, snapshot = self._frame_of(self._whole), Recording(Path(path), force)
         for frame in job.frames:
             snapshot.write(frame.process, snapshot_batch(frame))
         snapshot.finish(job.findings)
@@ -171,12 +179,12 @@ class Session:
 
     def select_span(self, span: tuple[int, int] | None) -> None:
         """Narrows the frames of files to a range of their time, or with None widens them again."""
-        if not isinstance(before := self._job, FileJob):
+        if not isinstance(whole := self._whole, FileJob):
             raise RoctermError("A live job has no past to select from.", "Record it, and open the file.")
-        after = FileJob(before.paths, span)
-        after.ended.wait()
-        self._job = after
-        before.close()
+        whole.ended.wait()
+        selected = whole if span is None else FileJob(whole.paths, span)
+        selected.ended.wait()
+        self._job = selected
 
     def _live_job(self) -> "LiveJob":
         if isinstance(self._job, FileJob):
@@ -193,6 +201,7 @@ class Session:
         request: CaptureRequest,
         progress: Callable[[str], None] = lambda _: None,
         cancelled: threading.Event | None = None,
+        warn: Callable[[str], None] = lambda _: None,
     ) -> list[Capture]:
         """Takes instruction traces, which later frames and snapshots hold too. It turns tracing on."""
         from rocterm.att.capture import capture
@@ -203,7 +212,9 @@ class Session:
             raise RoctermError(reason, "Tracing still times its kernels.")
         job.set_tracing(True, process)
         ring, stop = job.sources[process].ring(), cancelled or threading.Event()
-        captures = capture(ring, request, feed.frame, lambda each: self.analyse(each, stop), progress, stop)
+        captures = capture(
+            ring, request, feed.frame, lambda each: self.analyse(each, stop), progress, stop, warn
+        )
         feed.add(Batch(0, captures=tuple(captures)))
         return captures
 

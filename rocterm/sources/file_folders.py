@@ -2,11 +2,13 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from rocterm.att.folder import holds_traces, read_folder
+from rocterm.codeobj.bundle import holds_code_objects
 from rocterm.codeobj.layout import CodeObjectError
 from rocterm.model.batch import Batch
 from rocterm.model.capture import Capture
@@ -20,6 +22,7 @@ from rocterm.store.readers.recognise import WHAT_OPENS, open_file
 from rocterm.store.readers.replay import Batches, Replay, Span, foreign_status
 from rocterm.store.status import StoreError
 
+_MOST_PEEKED = 100
 _LEVELS = ("", "*/", "*/*/")
 # rocprofv3 can write one run in several formats, so only the first that is there counts.
 _FORMATS = (("*.db", "*.rpd"), (f"*{TRACE_SUFFIX}",))
@@ -33,12 +36,25 @@ def _trace_files(folder: Path) -> list[Path]:
     return []
 
 
+def _is_code(path: Path) -> bool:
+    with path.open("rb") as file:
+        return holds_code_objects(file.read(64))
+
+
+def _what_to_open(folder: Path) -> str:
+    with contextlib.suppress(OSError):
+        files = filter(Path.is_file, sorted(itertools.islice(folder.iterdir(), _MOST_PEEKED)))
+        if code := next(filter(_is_code, files), None):
+            return f"To open a code object or a bundle, name the file itself, such as {code}."
+    return f"If it holds another kind of file, name the file itself. {WHAT_OPENS}"
+
+
 def open_folder(folder: Path) -> list[Replay]:
     with reading(folder):
         replays = [replay for path in _trace_files(folder) for replay in open_file(path)]
         captures = read_folder(folder) if holds_traces(folder) else []
     if not captures and not replays:
-        raise StoreError(f"{folder} holds no .db, .rpd, *{TRACE_SUFFIX} or .att file.", WHAT_OPENS)
+        raise StoreError(f"{folder} holds no .db, .rpd, *{TRACE_SUFFIX} or .att file.", _what_to_open(folder))
     if captures and len(replays) == 1:
         return [functools.partial(_with_captures, replays[0], captures)]
     return replays + ([_only_captures(folder, captures)] if captures else [])
@@ -73,7 +89,7 @@ def _only_captures(folder: Path, captures: Sequence[Capture]) -> Replay:
             target=Target(
                 None, printable(folder.resolve().name), simulated=any(c.simulated for c in captures)
             ),
-            status=replace(foreign_status(), ended=True, progress=1),
+            status=replace(foreign_status(), ended=True, progress=1, counts_dispatches=False),
         )
 
     return replay

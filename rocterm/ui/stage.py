@@ -28,8 +28,7 @@ class Stage:
 
     @property
     def counts_losses(self) -> bool:
-        """Another tool's file does not say what it dropped."""
-        return all(scene.frame.status.recorded_at or not scene.is_file for scene in self.scenes)
+        return all(frame.status.counts_losses for frame in self.job.frames)
 
     def frames(self, process: int | None) -> Sequence[Frame]:
         """One process's, or with None all of them."""

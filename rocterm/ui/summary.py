@@ -8,6 +8,7 @@ from rocterm import __version__
 from rocterm.model import units
 from rocterm.model.frames import Frame
 from rocterm.model.queue_views import WELL_TIMED
+from rocterm.model.target import Depth
 from rocterm.ui import cells
 from rocterm.ui.runs import plain
 from rocterm.ui.scene import short_name
@@ -33,6 +34,38 @@ def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
     return ["", *(f"| {' | '.join(row)} |" for row in (titles, rule, *body))] if body else []
 
 
+def _is_nameless_file(frame: Frame) -> bool:
+    """A file that records no process has its own name for a command."""
+    target = frame.target
+    return frame.status.depth is Depth.FILE and target.pid is target.rank is None and bool(target.command)
+
+
+def _label(stage: Stage, frame: Frame) -> str:
+    return _literal(frame.target.command) if _is_nameless_file(frame) else stage.label(frame.process)
+
+
+def _counts(stage: Stage, frames: Sequence[Frame]) -> list[str]:
+    if not any(frame.status.counts_dispatches for frame in frames):
+        return []
+    dispatches, timed, dropped, missed = (
+        sum(getattr(frame, name) for frame in frames) for name in ("dispatches", "timed", "dropped", "missed")
+    )
+    losses = f", {dropped:,} dropped, {missed:,} missed" * stage.counts_losses
+    length = units.duration(max(frame.time - frame.began for frame in frames))
+    return [f"{dispatches:,} dispatches in {length}: {timed:,} timed{losses}."]
+
+
+def _range(stage: Stage, frames: Sequence[Frame]) -> list[str]:
+    if not (span := stage.job.span):
+        return []
+    wholes = [stage.scenes[frame.process].whole for frame in frames]
+    since = max(span[0] - min((whole.began for whole in wholes if whole.dispatches), default=span[0]), 0)
+    return [
+        f"These figures are of a range: {units.duration(span[1] - span[0])} from {units.duration(since)}. "
+        f"The whole has {sum(whole.dispatches for whole in wholes):,} dispatches."
+    ]
+
+
 def _kernels(stage: Stage, frames: Sequence[Frame]) -> list[str]:
     table = frames[0].kernel_table() if len(frames) == 1 else stage.job.kernel_table()
     rows = (
@@ -53,7 +86,7 @@ def _queues(stage: Stage, frames: Sequence[Frame]) -> list[str]:
     views.sort(key=lambda pair: -(pair[1].backlog or 0))
     rows = (
         [
-            f"{stage.label(frame.process)}: " * (len(frames) > 1) + str(view.queue.id),
+            f"{_label(stage, frame)}: " * (len(frames) > 1) + str(view.queue.id),
             units.count(view.rate),
             cells.number(view.backlog),
             cells.busy(view.busy, view.estimated),
@@ -67,18 +100,16 @@ def _queues(stage: Stage, frames: Sequence[Frame]) -> list[str]:
 def markdown(stage: Stage, process: int | None) -> str:
     frames = stage.frames(process)
     target = frames[0].target
-    who = stage.label(frames[0].process) if len(frames) == 1 else f"{len(frames)} processes"
+    who = _label(stage, frames[0]) if len(frames) == 1 else f"{len(frames)} processes"
     gpus = sorted({gpu.name or gpu.gfx_target or "" for frame in frames for gpu in frame.target.gpus} - {""})
-    dispatches, timed, dropped, missed = (
-        sum(getattr(frame, name) for frame in frames) for name in ("dispatches", "timed", "dropped", "missed")
-    )
-    losses = f", {dropped:,} dropped, {missed:,} missed" * stage.counts_losses
-    length = units.duration(max(frame.time - frame.began for frame in frames))
+    command = "" if _is_nameless_file(frames[0]) else target.command
+    setting = " on ".join(map(_literal, filter(None, (command, ", ".join(gpus)))))
     lines = [
         f"### rocterm {__version__}: {who}" + " (simulated GPU)" * stage.simulated,
         "",
-        " on ".join(map(_literal, filter(None, (target.command, ", ".join(gpus))))),
-        f"{dispatches:,} dispatches in {length}: {timed:,} timed{losses}.",
+        *filter(None, [setting]),
+        *_counts(stage, frames),
+        *_range(stage, frames),
     ]
     remarks = [*map(stage.headline, stage.findings(process)), *stage.notes(process)][:MAX_ROWS]
     lines += ["", *(f"- {_literal(remark)}" for remark in remarks)] if remarks else []

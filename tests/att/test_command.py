@@ -28,7 +28,7 @@ class Captures:
     def __exit__(self, *_):
         pass
 
-    def capture(self, process, request, progress, cancelled):
+    def capture(self, process, request, progress, cancelled, warn):
         self.requests.append(request)
         progress("armed")
         return self.give(cancelled)
@@ -89,4 +89,5 @@ def test_refuses_before_it_touches_the_process(session, tmp_path):
     assert "Put a \\ before" in run(tmp_path, "--kernel", "gemm(").stderr
     assert "42, 43" in str(run(tmp_path, pid="40").exception)
     assert isinstance(run(tmp_path / "file" / "out").exception, RoctermError)
+    assert "standard output" in str(run("-").exception)
     assert not session.requests

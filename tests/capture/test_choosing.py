@@ -81,7 +81,7 @@ def test_the_gpu_on_which_the_kernel_runs_is_the_one_traced(bench):
     job = bench({"VGPU_COUNT": "2"}, gpu=1)
     [capture] = job.launch_until(job.arm())
     assert (capture.gpu, job.waves(capture)) == (1, {"alpha": 1})
-    with pytest.raises(RoctermError, match="in 1 s on GPU 0"):
+    with pytest.raises(RoctermError, match="The job has no GPU 0: it has GPU 1"):
         job.launch_until(job.arm(gpu=0, timeout_seconds=1))
 
 

@@ -69,6 +69,8 @@ def test_each_reason_for_having_no_trace_is_told(bench):
     allocated = job.target.usage()[1]
     for settings, words in [
         ({"kernel": "nothing"}, "No kernel that matches 'nothing'"),
+        ({"kernel": "alhpa"}, "Close names: 'alpha'"),
+        ({"gpu": 3}, "The job has no GPU 3: it has GPU 0."),
         ({"kernel": "spill"}, "was not launched in 1 s"),
         ({"launches": ((500, 500),)}, r"launched only \d+ time"),
         ({"shader_engine_mask": 0x100}, "has 8 shader engines"),

@@ -43,7 +43,8 @@ def open_code_file(path: Path) -> list[Replay]:
         raise StoreError(f"{path}: {error.cause}", error.advice) from None
 
     def replay(_span: Span | None) -> Batches:
-        status = replace(foreign_status("The file holds code, and no dispatches."), ended=True, progress=1)
+        status = foreign_status("The file holds code, and no dispatches.")
+        status = replace(status, ended=True, progress=1, counts_dispatches=False)
         yield Batch(0, code_objects=code, target=Target(None, printable(path.name)), status=status)
 
     return [replay]
