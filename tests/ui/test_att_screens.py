@@ -166,10 +166,15 @@ async def test_lists_captures_and_compares_two():
 
 async def test_shows_one_kernel_of_a_shared_trace_at_a_time():
     async with showing(capture_of(shared_trace(), kernel="multiply")) as (app, pilot):
-        await sees(app, "8 waves  multiply", "Not in these figures: 20 waves of increment", "waits 69.8%")
+        await sees(
+            app, "8 waves  multiply", "Not in these figures (press o): 20 waves of increment", "waits 69.8%"
+        )
         await pilot.press("o")
         await sees(
-            app, "20 waves  increment", "Not in these figures: 8 waves of multiply", without=["v_mfma"]
+            app,
+            "20 waves  increment",
+            "Not in these figures (press o): 8 waves of multiply",
+            without=["v_mfma"],
         )
         await pilot.press("o", "4")
         await sees(app, "8 waves  multiply", "occupancy is of all kernels")

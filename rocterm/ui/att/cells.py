@@ -100,9 +100,7 @@ def remarks(analysis: Analysis, width: int) -> list[Line]:
     return lines + [runs for note in analysis.notes for runs in wrap(note, width, Ink.MUTED)]
 
 
-def other_kernels(
-    others: Sequence[KernelTrace], width: int, label: str = "Not in these figures"
-) -> list[Line]:
+def other_kernels(others: Sequence[KernelTrace], width: int, label: str) -> list[Line]:
     """One line that names the first, and counts the rest."""
     if not others:
         return []

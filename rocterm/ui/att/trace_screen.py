@@ -62,8 +62,8 @@ class TraceScreen(ListingScreen):
         self.pane = Pane("Trace", *self._views, self.detail)
 
     def _summary(self, width: int) -> list[Line]:
-        remarks = cells.remarks(self.analysis, width) + cells.other_kernels(self._others, width)
-        return remarks + cells.class_bar(self.table.listing, width)
+        others = cells.other_kernels(self._others, width, "Not in these figures (press o)")
+        return cells.remarks(self.analysis, width) + others + cells.class_bar(self.table.listing, width)
 
     def compose(self) -> ComposeResult:
         summary = Document(self._summary, id="summary")
