@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rocterm.att.analysis import analyse, analyse_each
 from rocterm.att.results import Analysis
 from rocterm.model.aggregate import snapshot_batch
 from rocterm.model.batch import Batch
@@ -158,6 +157,8 @@ class Session:
 
     def analyse_all(self, job: JobFrame) -> tuple[list[Analysis], list[RoctermError]]:
         """Decodes what can be, and gives the reasons for the rest."""
+        from rocterm.att.analysis import analyse_each
+
         return analyse_each((capture for frame in job.frames for capture in frame.captures), self._decoder)
 
     def save(self, path: AnyPath, *, force: bool = False) -> list[Path]:
@@ -220,4 +221,6 @@ class Session:
 
     def analyse(self, capture: Capture, cancel: threading.Event | None = None) -> Analysis:
         """Decodes a capture, in a child process."""
+        from rocterm.att.analysis import analyse
+
         return analyse(capture, self._decoder, cancel)

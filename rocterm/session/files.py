@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rocterm.session.feed import Feed
-from rocterm.sources.file import open_sources
 
 
 class FileJob:
     def __init__(self, paths: Sequence[Path], span: tuple[int, int] | None = None) -> None:
+        from rocterm.sources.file import (
+            open_sources,
+        )  # a live job's first frame need not wait for the readers
+
         self.paths, self.span = paths, span
         self.feeds = [Feed(number, source) for number, source in enumerate(open_sources(paths, span))]
         self.ended = threading.Event()

@@ -53,7 +53,7 @@ def _depth(stage: Stage, frames: Sequence[Frame], mode: Mode) -> Run:
 
 def _quality(stage: Stage, frames: Sequence[Frame]) -> list[Line]:
     """The most telling first."""
-    if not frames:
+    if not any(frame.status.counts_dispatches for frame in frames):
         return []
     dispatches, timed = sum(frame.dispatches for frame in frames), sum(frame.timed for frame in frames)
     dropped, missed = sum(frame.dropped for frame in frames), sum(frame.missed for frame in frames)

@@ -121,7 +121,7 @@ async def test_a_code_object_opens_at_its_kernels_and_d_disassembles_one():
     with Session.open(BASIC_CODE_OBJECT) as session:
         session.wait()
         async with viewing(session) as (app, pilot):
-            await sees(app, "gfx90a", without=["Queues"])
+            await sees(app, "gfx90a", without=["Queues", "0 dispatches"])
             await pilot.press("enter")
             await sees(app, "tiled<float")
             await pilot.press("slash", *"alpha", "enter", "d")
