@@ -206,6 +206,7 @@ static tool_entry *find_earlier_engine(void) {
 __attribute__((constructor)) static void start(void) {
     if ((earlier_engine = find_earlier_engine())) return;
     pthread_atfork(NULL, NULL, forget_in_child);
+    launches_prepare();
     publisher_subscribe();
     ring_start(tick);
 }

@@ -59,6 +59,7 @@ void hooks_install(struct core_table *table);
 
 /* launches.c: for launching threads */
 
+void launches_prepare(void);
 void launches_claim(struct aql_queue *hsa, uint64_t first, uint64_t count);
 void launches_before_store(struct aql_signal *signal, uint64_t value);
 uint64_t launches_add(uint64_t (*add)(struct aql_queue *, uint64_t), struct aql_queue *hsa, uint64_t count);
@@ -66,8 +67,8 @@ void launches_forget_in_child(void);
 
 /* queues.c */
 
-/* In packets. Claimed ones are counted before the write index moves, and settled ones after. The first threads
- * to launch on a queue each own a pair, since locked additions would be most of what we add to a launch. */
+/* In packets. Claimed ones are counted before the write index moves, and settled ones after. A few threads
+ * at a time each own a pair, since locked additions would be most of what we add to a launch. */
 struct counters {
     _Alignas(64) const void *owner; /* NULL in the pair that all other threads share */
     uint64_t claimed, settled;

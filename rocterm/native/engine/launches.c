@@ -1,5 +1,7 @@
 /* What runs on a launching thread. It notes the slots that it claims, and looks at them when it rings the
  * doorbell. No other thread's packets are touched, so each is seen once and nobody waits. */
+#include <pthread.h>
+
 #include "engine.h"
 
 enum { MOST_CLAIMS = 8, LARGEST_WORKGROUP = 1024 };
@@ -27,11 +29,28 @@ static struct thread *current_thread(void) {
     return thread;
 }
 
-/* A thread that has ended leaves its pair to the next one at its address. */
+static pthread_key_t thread_ends;
+static bool follows_thread_ends;
+
+static void give_up_counters(void *ending) {
+    struct thread *thread = ending;
+    for (uint32_t place = 0; place < thread->count; place++)
+        thread->claims[place].counters = &thread->claims[place].queue->shared;
+    for (struct queue *queue = NULL; (queue = queue_after(queue));)
+        for (int number = 0; number < MOST_OWNED_COUNTERS; number++)
+            SWAP_IF(&queue->owned[number].owner, thread, NULL);
+}
+
+void launches_prepare(void) { follows_thread_ends = !pthread_key_create(&thread_ends, give_up_counters); }
+
 static struct counters *counters_of(struct queue *queue, const struct thread *thread) {
-    for (struct counters *pair = queue->owned; pair < queue->owned + MOST_OWNED_COUNTERS; pair++) {
-        const void *owner = PEEK(&pair->owner);
-        if (owner == thread || (!owner && SWAP_IF(&pair->owner, NULL, thread))) return pair;
+    struct counters *end = queue->owned + MOST_OWNED_COUNTERS;
+    for (struct counters *pair = queue->owned; pair < end; pair++)
+        if (PEEK(&pair->owner) == thread) return pair;
+    for (struct counters *pair = queue->owned; pair < end && follows_thread_ends; pair++) {
+        if (PEEK(&pair->owner) || !SWAP_IF(&pair->owner, NULL, thread)) continue;
+        pthread_setspecific(thread_ends, thread);
+        return pair;
     }
     return &queue->shared;
 }

@@ -52,7 +52,10 @@ static struct queue *add(struct aql_queue *hsa, uint64_t agent) {
     queue->interceptor = NULL;
     queue->some_kernel = queue->lost = 0;
     queue->shared = (struct counters){.claimed = written, .settled = written};
-    memset(queue->owned, 0, sizeof queue->owned);
+    for (struct counters *pair = queue->owned; pair < queue->owned + MOST_OWNED_COUNTERS; pair++) {
+        POKE(&pair->owner, NULL); /* a thread that is ending may be looking at it */
+        pair->claimed = pair->settled = 0;
+    }
     STORE(&queue->ready, true);
     ring_wake();
     return queue;

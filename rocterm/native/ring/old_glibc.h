@@ -9,9 +9,11 @@ __asm__(".symver dladdr, dladdr@GLIBC_2.2.5\n"
         ".symver dlsym, dlsym@GLIBC_2.2.5\n"
         ".symver pthread_create, pthread_create@GLIBC_2.2.5\n"
         ".symver pthread_detach, pthread_detach@GLIBC_2.2.5\n"
+        ".symver pthread_key_create, pthread_key_create@GLIBC_2.2.5\n"
         ".symver pthread_mutex_timedlock, pthread_mutex_timedlock@GLIBC_2.2.5\n"
         ".symver pthread_mutexattr_init, pthread_mutexattr_init@GLIBC_2.2.5\n"
         ".symver pthread_mutexattr_setpshared, pthread_mutexattr_setpshared@GLIBC_2.2.5\n"
         ".symver pthread_mutexattr_setrobust, pthread_mutexattr_setrobust@GLIBC_2.12\n"
+        ".symver pthread_setspecific, pthread_setspecific@GLIBC_2.2.5\n"
         ".symver pthread_sigmask, pthread_sigmask@GLIBC_2.2.5\n");
 #endif
