@@ -108,4 +108,4 @@ def measure(quick):
         yield _cpu(f"{depth} 8 ranks", "under 25%", rounds, seconds, *options, ranks=8)
         if not quick:
             yield _cpu(f"{depth} 80 ranks", "", 1, seconds, *options, ranks=80, streams=1)
-    yield from _memory((1, 10) if quick else (1, 10, 100))
+    yield from _memory((1, 10) if quick else (1, 10, 100, 200))
