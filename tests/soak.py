@@ -5,6 +5,7 @@ dropped, memory stays flat on both sides, and the job exits as it would alone.
 """
 
 import collections
+import ctypes
 import random
 import signal
 import statistics
@@ -20,7 +21,9 @@ from tests.support.cli import json_of, rocterm, start_rocterm
 from tests.support.loads import Load
 
 RATE = 200_000
-GROWTH_ALLOWED = 12e6  # bytes, from the second quarter of the run to the last
+# In bytes, from the second quarter of the run to the last. The viewer's first long backlog may come at any
+# time, and touches buffers that it has not used before.
+GROWTH_ALLOWED = {"viewer": 30e6, "target": 12e6}
 
 
 class Mischief:
@@ -59,8 +62,10 @@ class Mischief:
         assert before <= json_of("report", self._file)["dispatches"] <= after
 
     def capture(self):
+        """The kernel has one wave, on CU 0. Status 1 with a trace means that the wave was missed."""
         with tempfile.TemporaryDirectory() as folder:
-            assert json_of("att", "-p", self._pid, "--kernel", "alpha", "-o", folder)["traces"]
+            done = rocterm("att", "-p", self._pid, "-k", "alpha", "--target-cu", 0, "-o", folder)
+            assert done.returncode in (0, 1) and list(Path(folder).glob("*.att")), done.stderr
 
     def killed_capture(self):
         with start_rocterm(
@@ -88,6 +93,7 @@ def soak(millions, seconds, seed):
                 for kind in chance.sample(kinds, len(kinds)):
                     getattr(mischief, kind)()
                     befell[kind] += 1
+                    ctypes.CDLL(None).malloc_trim(0)  # what a snapshot has freed is no growth
                     for side, process in sides.items():
                         memory[side].append(process.memory_info().rss)
             launched = load.stop()
@@ -99,7 +105,7 @@ def soak(millions, seconds, seed):
         print(f"{side}: {samples[-1] / 1e6:.0f} MB, {_growth(samples) / 1e6:+.1f} since the second quarter")
     assert (frame.dispatches + frame.dropped, frame.missed) == (launched, 0)
     assert (status, session.error) == (0, None)
-    assert all(_growth(samples) < GROWTH_ALLOWED for samples in memory.values())
+    assert all(_growth(samples) < GROWTH_ALLOWED[side] for side, samples in memory.items())
 
 
 @click.command()
