@@ -77,3 +77,15 @@ def test_recording_loads_no_screen(runtime, tmp_path):
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "numpy" in imports
     assert "textual" not in imports
+
+
+@one_runtime
+def test_it_needs_nothing_that_condas_python_lacks(runtime, tmp_path):
+    program = (
+        "import fcntl, os; del os.memfd_create, os.posix_spawnp, os.pidfd_open, fcntl.F_GET_SEALS;"
+        "from rocterm.cli.main import main; main()"
+    )
+    job = target_command(runtime, step.launch(count=7), step.sync())
+    assert "Dispatches: 7 " in run(
+        sys.executable, "-c", program, "run", "--output", tmp_path / "log", "--", *job
+    )

@@ -12,6 +12,7 @@ import click
 
 from rocterm.demo.hip import Hip
 from rocterm.demo.model import ALL_REDUCE, CHECKPOINT, EMBED, Model
+from rocterm.process import memfd
 
 STEP_VARIANTS = 16
 LOADING_SECONDS = 0.006  # the host's share of a step, in which the GPU idles
@@ -76,7 +77,7 @@ def train(rank: int, ranks: int, hang: bool) -> None:
 
 def start_ranks(ranks: int) -> None:
     """Does as torchrun would."""
-    steps = os.memfd_create("rocterm-demo-steps")
+    steps = memfd.create("rocterm-demo-steps")
     os.ftruncate(steps, 8 * ranks)
     shared = os.environ | {"WORLD_SIZE": str(ranks), "VGPU_COUNT": str(ranks), STEPS_VARIABLE: str(steps)}
     workers = [

@@ -12,6 +12,7 @@ from rocterm.model.errors import RoctermError
 from rocterm.model.text import printable
 from rocterm.native.borrow import ffi, native
 from rocterm.native.sandbox import LAUNCH_INSTEAD
+from rocterm.process import memfd
 from rocterm.process.handle import Process
 
 SECONDS_TO_APPEAR = 5
@@ -70,7 +71,7 @@ class Mailbox:
             return None
         # We may be root. Pin the file first, so that the target cannot swap in one that it may not write.
         with contextlib.suppress(FileNotFoundError), contextlib.ExitStack() as descriptors:
-            pinned, sample = self._process.open_entry(f"fd/{number}", os.O_PATH), os.memfd_create("rocterm")
+            pinned, sample = self._process.open_entry(f"fd/{number}", os.O_PATH), memfd.create("rocterm")
             descriptors.callback(os.close, pinned)
             descriptors.callback(os.close, sample)
             path = Path(f"/proc/self/fd/{pinned}")

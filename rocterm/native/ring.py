@@ -18,6 +18,7 @@ from rocterm.model.errors import RoctermError
 from rocterm.model.text import printable
 from rocterm.model.units import SECOND
 from rocterm.native.paths import PACKAGE, built
+from rocterm.process import memfd
 from rocterm.process.handle import Process
 
 RING_LINK = "/memfd:rocterm-ring (deleted)"
@@ -67,7 +68,7 @@ def _not_a_ring(pid: int) -> RoctermError:
 
 
 def _is_memfd(descriptor: int) -> bool:
-    with os.fdopen(os.memfd_create("rocterm")) as sample:
+    with os.fdopen(memfd.create("rocterm")) as sample:
         return os.fstat(descriptor).st_dev == os.fstat(sample.fileno()).st_dev
 
 
@@ -75,7 +76,7 @@ def _map(descriptor: int, pid: int) -> mmap.mmap | None:
     """None while the writer is still setting it up. A file that could shrink would crash us."""
     if not _is_memfd(descriptor):
         raise _not_a_ring(pid)
-    sealed = fcntl.fcntl(descriptor, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK
+    sealed = fcntl.fcntl(descriptor, memfd.GET_SEALS) & memfd.SEAL_SHRINK
     magic, version = ffi.from_buffer("uint32_t[2]", os.pread(descriptor, 8, 0).ljust(8, b"\0"))
     if not sealed or not magic:
         return None

@@ -5,6 +5,7 @@ import os
 
 from rocterm.model.errors import RoctermError
 from rocterm.native.borrow import Borrower
+from rocterm.process import memfd
 from rocterm.process.handle import Process
 from rocterm.process.procfs import PROC, parse_fields
 from rocterm.process.seccomp import Verdict, verdict
@@ -63,7 +64,7 @@ def _shares_our_filters(process: Process, status: dict[str, str]) -> bool:
     if process.link("ns/mnt") != str((PROC / "self/ns/mnt").readlink()):
         return False
     try:
-        os.close(os.memfd_create("rocterm"))  # the one unusual call; we have made the rest already
+        os.close(memfd.create("rocterm"))  # the one unusual call; we have made the rest already
     except OSError:
         return False
     return True

@@ -2,11 +2,13 @@
 
 import contextlib
 import errno
+import functools
 import os
 import re
 import shlex
 import shutil
 import signal
+import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,8 +19,6 @@ from rocterm.model.text import printable
 OUTPUT_TAIL_BYTES = 1 << 18
 STOP_SECONDS = 5
 COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
-# Python ignores these two, and a child would inherit that.
-IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
 class LaunchError(RoctermError):
@@ -71,23 +71,22 @@ class Launched:
         self.output = output
         self._status: int | None = None
         with contextlib.ExitStack() as opened:
-            redirections: list[tuple[object, ...]] = []
-            if output:
-                opened.callback(os.close, descriptor := _open_output(output))
-                redirections += [(os.POSIX_SPAWN_DUP2, descriptor, stream) for stream in (1, 2)]
-                redirections.append((os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0))
+            log = None if output is None else opened.enter_context(os.fdopen(_open_output(output), "ab"))
             try:
-                self.pid = os.posix_spawnp(
-                    command[0],
-                    list(command),
-                    env,
-                    file_actions=redirections,
-                    setsid=output is not None,
-                    setsigmask=(),
-                    setsigdef=IGNORED_BY_PYTHON,
+                # Not posix_spawn, which cannot start a session in conda's Pythons.
+                self._child = subprocess.Popen(
+                    command,
+                    env=env,
+                    stdin=subprocess.DEVNULL if log else None,
+                    stdout=log,
+                    stderr=log,
+                    close_fds=False,
+                    start_new_session=log is not None,
+                    preexec_fn=functools.partial(signal.pthread_sigmask, signal.SIG_SETMASK, ()),
                 )
             except (OSError, ValueError) as error:
                 raise _cannot_start(command[0], error) from None
+        self.pid = self._child.pid
 
     @property
     def exit_status(self) -> int | None:
@@ -122,8 +121,7 @@ class Launched:
 
     def release(self) -> None:
         if not self.running:
-            with contextlib.suppress(ChildProcessError):
-                os.waitpid(self.pid, 0)
+            self._child.wait()
 
     def read_output(self) -> list[str]:
         """Its last lines, safe to show. Of a line that a progress bar redraws, only the last drawing."""

@@ -7,13 +7,14 @@ import numpy as np
 
 from rocterm.native.ring import ffi, native
 from rocterm.native.ring_reader import EVENT
+from rocterm.process import memfd
 
 
-def ring_file(size=None, seals=fcntl.F_SEAL_SHRINK, magic=None):
-    file = os.fdopen(os.memfd_create("rocterm-ring", os.MFD_ALLOW_SEALING), "r+b", buffering=0)
+def ring_file(size=None, seals=memfd.SEAL_SHRINK, magic=None):
+    file = os.fdopen(memfd.create("rocterm-ring", memfd.ALLOW_SEALING), "r+b", buffering=0)
     file.write(ffi.buffer(ffi.new("uint32_t[]", [magic or native().RING_MAGIC, native().RING_VERSION])))
     file.truncate(size or ffi.sizeof("struct ring"))
-    fcntl.fcntl(file, fcntl.F_ADD_SEALS, seals)
+    fcntl.fcntl(file, memfd.ADD_SEALS, seals)
     return file
 
 
