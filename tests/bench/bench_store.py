@@ -110,7 +110,8 @@ def measure(quick):
         path = Path(folder, "bench.db")
         yield measure_recording(path, 3 if quick else 5, 200_000 if quick else 1_000_000)
         for count in (1_000_000,) if quick else (1_000_000, 10_000_000):
-            rounds, target = 1 if quick else 3, f"{3 * count // 1_000_000} s"
+            rounds = 1 if quick else 9 if count == 1_000_000 else 3
+            target = f"{3 * count // 1_000_000} s"
             record(path, batches(count))
             yield from measure_opening(path, "a recording", count, rounds, target)
             query(path, "DROP TABLE rocterm_meta")  # now it is read as rocprofv3's are
