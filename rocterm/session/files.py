@@ -9,9 +9,8 @@ from rocterm.session.feed import Feed
 
 class FileJob:
     def __init__(self, paths: Sequence[Path], span: tuple[int, int] | None = None) -> None:
-        from rocterm.sources.file import (
-            open_sources,
-        )  # a live job's first frame need not wait for the readers
+        # Here, so that a live job's first frame need not wait for the readers.
+        from rocterm.sources.file import open_sources
 
         self.paths, self.span = paths, span
         self.feeds = [Feed(number, source) for number, source in enumerate(open_sources(paths, span))]
