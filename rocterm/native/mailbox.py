@@ -35,7 +35,7 @@ class Mailbox:
         found = self._await(self._open, SECONDS_TO_APPEAR)
         if found is None:
             raise self._not_started()
-        number, memfd = found
+        number, descriptor = found
         order = {
             "magic": native().LOADER_MAGIC,
             "dlopen": dlopen,
@@ -46,12 +46,12 @@ class Mailbox:
             "lock": b"/proc/self/fd",
             "path_end": b"/fd/%d" % number,
         }
-        with os.fdopen(memfd, "r+b") as file:
+        with os.fdopen(descriptor, "r+b") as file:
             file.write(self._image)
             file.seek(native().LOADER_MAILBOX)
             file.write(ffi.buffer(ffi.new("struct loader_order *", order))[:])
             file.flush()
-            self._check(self._await(lambda: self._answer(number, memfd), SECONDS_TO_LOAD))
+            self._check(self._await(lambda: self._answer(number, descriptor), SECONDS_TO_LOAD))
 
     def _await(self, look: Callable[[], Found | None], seconds: float) -> Found | None:
         began = time.monotonic()
@@ -61,31 +61,27 @@ class Mailbox:
             time.sleep(max(0.0005, waited / 20))
         return found
 
-    def _is_ours(self, link: str) -> bool:
-        return link == f"/memfd:{self.name} (deleted)"
+    @property
+    def _link(self) -> str:
+        return f"/memfd:{self.name} (deleted)"
 
     def _open(self) -> tuple[int, int] | None:
         """The target's number for the memfd, and our own."""
-        number = next((n for n, link in self._process.descriptors().items() if self._is_ours(link)), None)
+        number = next((n for n, link in self._process.descriptors().items() if link == self._link), None)
         if number is None:
             return None
-        # We may be root. Pin the file first, so that the target cannot swap in one that it may not write.
-        with contextlib.suppress(FileNotFoundError), contextlib.ExitStack() as descriptors:
-            pinned, sample = self._process.open_entry(f"fd/{number}", os.O_PATH), memfd.create("rocterm")
-            descriptors.callback(os.close, pinned)
-            descriptors.callback(os.close, sample)
-            path = Path(f"/proc/self/fd/{pinned}")
-            if self._is_ours(str(path.readlink())) and os.fstat(pinned).st_dev == os.fstat(sample).st_dev:
-                return number, os.open(path, os.O_RDWR)
+        with contextlib.suppress(FileNotFoundError):
+            if (opened := memfd.open_theirs(self._process, number, self._link)) is not None:
+                return number, opened
         return None
 
-    def _answer(self, number: int, memfd: int) -> bytes | None:
+    def _answer(self, number: int, descriptor: int) -> bytes | None:
         """Waits for the memfd to be closed, the thread's last act. Empty if it left no answer."""
         with contextlib.suppress(FileNotFoundError):
-            if self._is_ours(self._process.link(f"fd/{number}")):
+            if self._process.link(f"fd/{number}") == self._link:
                 return None
         offset = native().LOADER_MAILBOX + ffi.sizeof("struct loader_order")
-        return os.pread(memfd, ffi.sizeof("struct loader_answer"), offset)
+        return os.pread(descriptor, ffi.sizeof("struct loader_answer"), offset)
 
     def _not_started(self) -> RoctermError:
         pid = self._process.pid

@@ -1,6 +1,5 @@
 """A viewer's hold on the ring that a target shares. ring/layout.h describes the ring itself."""
 
-import contextlib
 import enum
 import errno
 import fcntl
@@ -9,7 +8,6 @@ import mmap
 import os
 import secrets
 import threading
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import cffi
@@ -67,14 +65,9 @@ def _not_a_ring(pid: int) -> RoctermError:
     return RoctermError(f"What process {pid} offers is not a ring of rocterm's.", "Watch it without tracing.")
 
 
-def _is_memfd(descriptor: int) -> bool:
-    with os.fdopen(memfd.create("rocterm")) as sample:
-        return os.fstat(descriptor).st_dev == os.fstat(sample.fileno()).st_dev
-
-
 def _map(descriptor: int, pid: int) -> mmap.mmap | None:
     """None while the writer is still setting it up. A file that could shrink would crash us."""
-    if not _is_memfd(descriptor):
+    if not memfd.is_memfd(descriptor):
         raise _not_a_ring(pid)
     sealed = fcntl.fcntl(descriptor, memfd.GET_SEALS) & memfd.SEAL_SHRINK
     magic, version = ffi.from_buffer("uint32_t[2]", os.pread(descriptor, 8, 0).ljust(8, b"\0"))
@@ -200,11 +193,9 @@ class Ring:
 
 
 def _map_theirs(process: Process, number: int) -> mmap.mmap | None:
-    # We may be root. Pin the file first, so that the target cannot swap in one that it may not write.
-    with contextlib.ExitStack() as descriptors:
-        descriptors.callback(os.close, pinned := process.open_entry(f"fd/{number}", os.O_PATH))
-        path = Path(f"/proc/self/fd/{pinned}")
-        if str(path.readlink()) != RING_LINK or not _is_memfd(pinned):
-            return None
-        descriptors.callback(os.close, opened := os.open(path, os.O_RDWR))
+    if (opened := memfd.open_theirs(process, number, RING_LINK)) is None:
+        return None
+    try:
         return _map(opened, process.pid)
+    finally:
+        os.close(opened)
